@@ -1,0 +1,82 @@
+"""The constants behind "unknown" and confidence. docs/method.md explains the rule.
+
+They were fitted once, on training photos only, over banks of 1 to 41 classes and 1 to 80 photos a class.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from statistics import NormalDist
+
+import numpy as np
+
+from .summary import Array
+
+DEFAULT_STRICTNESS = 0.05
+RIVALS = 10  # classes that share the confidence
+SLACKS = np.linspace(-8, 12, 41)  # the range that a site calibration searches
+
+
+def slack_for(strictness: float) -> float:
+    """How far out the boundary lies, in standard deviations of known photos, to turn this share of them away."""
+    return -NormalDist().inv_cdf(strictness) if strictness > 0 else 200.0
+
+
+def boundary(typical: Array, counts: Array, freedom: float, reach: float, slack: float) -> dict[str, Array]:
+    """The inputs with which `compact.onnxtxt` draws each class's boundary r².
+
+    typical, counts: (classes,). `reach` belongs to the embedding: how far known photos lie, for their length.
+    """
+    wider = 0.215 * (slack - 1.48)
+    doubt = (freedom + 1) ** -0.5  # about W itself
+    length, middle, rival = 0.86, 0.21, 0.64  # with the power of `typical`, each test's powers add up to 1
+    alone = np.inf if len(counts) == 1 else 0.0
+    logs = {
+        "sphere": reach + 0.86 * doubt - 0.36 * doubt**4 + 0.12 / len(counts) ** 0.5 + 1.5 * wider,
+        "contrast": -0.034 + 0.29 / counts + 0.31 * doubt + 0.5 * wider + alone,
+        "tightest": 0.55 - 1.87 / counts**0.5 + wider,
+        "widest": 1.1 + 3 / counts**0.5 + 2 * wider,
+    }
+    powers = {"sphere": 1 - length, "contrast": 1 - middle - rival}
+    with np.errstate(over="ignore"):
+        factors = {
+            name: (typical ** powers.get(name, 1) * np.exp(log)).astype(np.float32) for name, log in logs.items()
+        }
+    exponents = {"length_power": length, "middle_power": middle, "rival_power": rival}
+    return factors | {name: np.array(value, np.float32) for name, value in exponents.items()}
+
+
+def sharpness_for(counts: Array) -> float:
+    """κ in confidence ∝ D^−κ. More photos place the centres better, so a given lead means more."""
+    return float(5.5 * np.exp(np.log(np.minimum(counts, 200)).mean()) ** 0.55)
+
+
+def refit_sharpness(confidence_at: Callable[[float], Array], right: Array) -> float:
+    """The factor on κ under which confidence best predicts `right` (n,), drawn towards 1 when n is small."""
+
+    def surprise(log_factor: float) -> float:
+        confidence = np.clip(confidence_at(float(np.exp(log_factor))), 1e-3, 1 - 1e-3)
+        return float(-np.log(np.where(right, confidence, 1 - confidence)).sum() + 0.5 * (log_factor / 0.2) ** 2)
+
+    return float(np.exp(min(np.linspace(-2, 2, 81), key=surprise)))
+
+
+def refit_slack(needed: Array, strictness: float) -> float:
+    """What to add to the slack so that at most `strictness` of photos like these are turned away.
+
+    needed: (n,) the slack at which each known photo is first accepted. The rank is the conformal one.
+    """
+    rank = min(int(np.ceil((len(needed) + 1) * (1 - strictness))), len(needed))
+    return float(np.sort(needed)[rank - 1] - slack_for(strictness))
+
+
+def reliability(confidence: Array, right: Array, bins: int = 10) -> list[tuple[float, float, int]]:
+    """(mean confidence, share right, count) for each bin of confidence that holds a photo."""
+    place = np.minimum((confidence * bins).astype(int), bins - 1)
+    members = [place == each for each in np.unique(place)]
+    return [(float(confidence[m].mean()), float(right[m].mean()), int(m.sum())) for m in members]
+
+
+def calibration_error(confidence: Array, right: Array) -> float:
+    """The expected calibration error, over ten equal bins."""
+    return sum(abs(said - was) * count for said, was, count in reliability(confidence, right)) / len(confidence)

@@ -1,0 +1,1 @@
+"""The command line. It parses, calls `edge_ilcoc.Bank` and prints."""

@@ -1,0 +1,105 @@
+"""`learn`, and its report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import options, output
+from .output import count, say
+
+if TYPE_CHECKING:
+    from edge_ilcoc.lessons import ClassLesson, Lesson
+
+OUTDATED = "The bank has changed since it was calibrated. Run `edge-ilcoc calibrate` again."
+
+
+def learn(
+    photos: Annotated[
+        list[str] | None,
+        typer.Argument(help="Photos and folders of photos; without --class, one folder of class folders."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--class", "-c", metavar="NAME", help="The class that the photos show.")
+    ] = None,
+    negatives: Annotated[
+        list[str] | None,
+        typer.Option("--not", metavar="PATH", help="A photo or folder that is not this class. Repeat it for more."),
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Start the class afresh, instead of adding to it.")
+    ] = False,
+    preset: options.Preset = None,
+    crop: Annotated[
+        str | None,
+        typer.Option(metavar=options.CROP_FORM, help="For a new bank: the region to look at, as shares of the photo."),
+    ] = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Show the three losses, and every doubtful photo.")
+    ] = False,
+    json: options.Json = False,
+    bank: options.BankPath = None,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+) -> None:
+    """Teach a class, add photos to it, or correct it. No photo is kept.
+
+    `learn --class cat ./cats` teaches one class, `learn ./dataset` one for each subfolder, and
+    `learn --class cat --not ./dogs` says what is not a cat.
+    """
+    photos = photos or []
+    if name is None and len(photos) != 1:
+        raise typer.BadParameter("Name the class with --class, or give one folder of class folders.")
+    with options.opened(bank, device, threads) as opened:
+        dataset = photos[0] if name is None else {name: photos}
+        lesson = opened.learn_all(dataset, negatives=negatives or (), replace=replace, preset=preset, crop=crop)
+    for message in lesson.unreadable:
+        output.warn(f"Left out: {message}")
+    if json:
+        output.emit(lesson)
+    else:
+        show(lesson, verbose)
+
+
+def show(lesson: Lesson, verbose: bool = False) -> None:
+    for each in lesson.classes:
+        _show_class(each, verbose)
+    if lesson.calibration_outdated:
+        output.warn(OUTDATED)
+
+
+def _show_class(lesson: ClassLesson, verbose: bool) -> None:
+    def some(names: Sequence[str]) -> str:
+        shown = names if verbose else names[:3]
+        return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(shown) < len(names) else "")
+
+    facts = [f"learned {count(lesson.added, 'photo')}" if lesson.added else "no new photos"]
+    facts += [f"skipped {lesson.skipped} that it had"] * bool(lesson.skipped)
+    facts += [f"{lesson.photos:,} in all"] * (lesson.photos != lesson.added)
+    facts += [count(lesson.negatives, "negative")] * bool(lesson.negatives)
+    facts += [f"corrected {lesson.corrected}"] * bool(lesson.corrected)
+    say((lesson.name, "bold green"), f": {', '.join(facts)}.")
+    if lesson.accuracy is not None:
+        rival = f" It is most often taken for {lesson.confused_with}." if lesson.confused_with else ""
+        say("  About ", (f"{lesson.accuracy:.0%}", "bold"), f" right, on photos like the ones taught.{rival}")
+    if lesson.strays:
+        say(("  Unlike the rest: ", "yellow"), some(lesson.strays))
+    if lesson.lookalikes:
+        say(
+            ("  Like another class: ", "yellow"),
+            some([f"{photo} ({other})" for photo, other in lesson.lookalikes.items()]),
+        )
+    if lesson.uncorrected:
+        say(("  The correction did not take for: ", "bold red"), some(lesson.uncorrected))
+        say("  They may be too like other photos that were taught. Check those, or show more like these.")
+    if lesson.advice:
+        say((f"  {lesson.advice}", "dim"))
+    if verbose and lesson.losses:
+        say(
+            "  Losses: ",
+            ", ".join(f"{name.replace('_', '-')} {value:.4f}" for name, value in vars(lesson.losses).items()),
+        )
+    elif verbose:
+        say(("  No losses to show: without --not, the head is solved in closed form.", "dim"))

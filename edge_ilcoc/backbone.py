@@ -1,0 +1,154 @@
+"""The frozen network that turns pixels into an embedding: getting it, checking it and running it."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Container, Iterable, Iterator, Sized
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from . import photos, runtime
+from .calibration.summary import Array, signs
+from .errors import IlcocError, PhotoError
+from .graphs import graph
+from .presets import Preset
+from .runtime import Session, Stage, Tensors
+from .state import WHOLE, Crop
+
+Progress: TypeAlias = Callable[[str, int, "int | None"], None]
+"""Told (what is going on, how much is done, of how much if that is known) during long work."""
+
+OVERSAMPLE = 2  # photos are decoded at no less than twice the network's size, so that shrinking early changes little
+
+
+def quietly(task: str, done: int, total: int | None) -> None:
+    """The `Progress` that shows nothing."""
+
+
+@dataclass
+class Seen:
+    """What became of one photo."""
+
+    item: photos.Item
+    error: str | None = None
+    fingerprint: int = 0
+    values: Tensors = field(default_factory=dict)  # its row of the embedding, and of each later stage's outputs
+
+
+class Backbone:
+    def __init__(self, preset: Preset, model: bytes, device: str = "cpu", threads: int | None = None) -> None:
+        self.preset, self.model = preset, model
+        self.threads = threads or runtime.cores()
+        self._wanted = device
+        self._sessions: dict[int, Session] = {}
+        self._loading = threading.Lock()
+
+    @cached_property
+    def _gpu(self) -> tuple[str, Session] | None:
+        device = "cuda" if self._wanted == "auto" else self._wanted
+        if device == "cpu" or not runtime.offers(device):
+            return None
+        from .floats import to_float  # CUDA would hand the int8 operators back to the CPU
+
+        try:
+            session = Session(to_float(self.model), 1, device, f"3x{self.preset.pixels}x{self.preset.pixels}")
+            self._check(session)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            problem = f"The {device} device does not work: {str(error).strip().splitlines()[0]}."
+            if self._wanted != "auto":
+                raise IlcocError(f"{problem} Run `edge-ilcoc doctor`, or use --device cpu.") from error
+            warnings.warn(f"{problem} Using the CPU; `edge-ilcoc doctor` says more.", stacklevel=2)
+            return None
+        return device, session
+
+    @property
+    def device(self) -> str:
+        """The device that really runs it."""
+        return self._gpu[0] if self._gpu else "cpu"
+
+    def session(self, threads: int) -> Session:
+        with self._loading:
+            if self._gpu:
+                return self._gpu[1]
+            if threads not in self._sessions:
+                try:
+                    self._sessions[threads] = Session(self.model, threads)
+                except Exception as error:
+                    raise IlcocError(f"ONNX Runtime cannot load the backbone: {str(error).strip()}.") from error
+            return self._sessions[threads]
+
+    def probe(self, session: Session) -> Array:
+        """Eight numbers from the embedding of a fixed picture. Two builds of a recipe agree on them."""
+        side = self.preset.pixels
+        y, x = np.mgrid[:side, :side] / side
+        picture = 127 + 127 * np.sin([9 * x + 14 * y * y, 31 * x * y, 5 * y - 40 * (x - 0.5) ** 2])
+        z = session({"pixels": picture[None].astype(np.float32)})["embedding"][0]
+        return np.asarray(signs(8, len(z)) @ z / np.linalg.norm(z))
+
+    def _check(self, session: Session) -> None:
+        # Rounding to int8 moves them by about 0.05, and another network by about 1.
+        if not np.allclose(self.probe(session), self.preset.probe, rtol=0, atol=0.25):
+            raise IlcocError(f"it does not compute the embedding {self.preset.recipe}")
+
+    def verify(self, source: object) -> None:
+        """Refuse a model that is not what its recipe says."""
+        try:
+            self._check(self.session(1))
+        except Exception as error:
+            reason = str(error).strip().rstrip(".")
+            raise IlcocError(f"The backbone in {source} is unusable: {reason}. Replace or delete that file.") from error
+
+    def resizer(self, crop: Crop) -> Stage:
+        left, top, width, height = crop
+        side = self.preset.pixels
+        corners = np.array([[top, left], [top + height, left + width]], np.float32)
+        return Stage(
+            graph("resize"), {"crop_from": corners[0], "crop_to": corners[1], "square": np.array([1, side, side, 3])}
+        )
+
+    def see(
+        self,
+        items: Iterable[photos.Item],
+        crop: Crop = WHOLE,
+        then: Callable[[Array], Tensors] | None = None,
+        skip: Container[int] | None = None,
+    ) -> Iterator[Seen]:
+        """Decode, resize and embed each photo, and run `then` on it, in order and on all cores.
+
+        With `skip`, photos are fingerprinted, and those in it are not embedded.
+        """
+        alone = isinstance(items, Sized) and len(items) == 1
+        # Workers of one thread each get through more photos; one photo is sooner done by all threads.
+        session = self.session(self.threads if alone else 1)
+        resize = self.resizer(crop)
+        side = int(OVERSAMPLE * self.preset.pixels / min(crop[2:]))
+
+        def work(batch: list[photos.Item]) -> list[Seen]:
+            results = [Seen(item) for item in batch]
+            wanted, squares = [], []
+            for seen in results:
+                try:
+                    image = photos.read(seen.item, side)
+                except PhotoError as error:
+                    seen.error = str(error)
+                    continue
+                if skip is not None:
+                    seen.fingerprint = photos.fingerprint(image)
+                if skip is None or seen.fingerprint not in skip:
+                    wanted.append(seen)
+                    squares.append(resize(image=image)["pixels"])
+            if wanted:
+                values = session({"pixels": squares[0] if len(squares) == 1 else np.concatenate(squares)})
+                values |= then(values["embedding"]) if then else {}
+                for row, seen in enumerate(wanted):
+                    seen.values = {name: value[row] for name, value in values.items()}
+            return results
+
+        # On the CPU a batch is one photo: int8 scales span the batch, so neighbours would change an answer.
+        grouped = runtime.batches(items, runtime.GPU_BATCH if self._gpu else 1)
+        for results in runtime.overlapped(work, grouped, 1 if alone else self.threads):
+            yield from results

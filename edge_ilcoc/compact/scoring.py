@@ -1,0 +1,130 @@
+"""From the heads of a bank to the constants of `compact.onnxtxt`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..calibration.decision import boundary, sharpness_for
+from ..calibration.heldout import PROBED_CLASSES, typical_distances
+from ..calibration.metric import Metric, Pool
+from ..calibration.summary import Array
+from ..errors import HeadError
+from ..graphs import graph
+from ..presets import Preset
+from ..runtime import Stage, Tensors, batches
+from ..tensors import from_json, to_json
+from .head import CompactHead
+
+if TYPE_CHECKING:
+    from ..draft import Draft
+
+
+def load(tensors: Tensors, preset: Preset) -> CompactHead:
+    return CompactHead.load(tensors, preset.width)
+
+
+def head_in(draft: Draft, checksum: str) -> CompactHead:
+    head = draft.head(checksum)
+    assert isinstance(head, CompactHead)
+    return head
+
+
+def pool_of(draft: Draft) -> Pool:
+    """The pool that the last `fit` used."""
+    return Pool(draft.carried["sketch"], draft.carried["scatter"], float(draft.carried["freedom"]))
+
+
+def _catch_up(draft: Draft) -> Tensors:
+    """Bring the pool, and a row of facts for each class, from the heads of the last fit to those of now."""
+    wanted = [entry.head for entry in draft.whole]
+    pool, facts = Pool.empty(draft.state.preset.width), {}
+    had: list[str] = from_json(draft.carried["heads"]) if draft.carried else []
+    gone = Counter(had) - Counter(wanted)
+    try:
+        if 2 * gone.total() < len(had):  # otherwise starting afresh is quicker, and leaves no rounding behind
+            pool = pool_of(draft).plus([head_in(draft, checksum).own for checksum in gone.elements()], -1)
+            facts = dict(
+                zip(
+                    had,
+                    zip(*(draft.carried[name] for name in ("centres", "spreads", "bent")), strict=True),
+                    strict=True,
+                )
+            )
+    except HeadError:
+        pass
+    for group in batches((Counter(wanted) - Counter(had if facts else ())).elements(), 64):
+        heads = [head_in(draft, checksum) for checksum in group]
+        pool = pool.plus([head.own for head in heads])
+        facts |= {
+            key: (head.own.centre, head.own.spread, not head.independent)
+            for key, head in zip(group, heads, strict=True)
+        }
+    centres, spreads, bent = zip(*(facts[checksum] for checksum in wanted), strict=True)
+    return {
+        "heads": to_json(wanted),
+        "sketch": pool.sketch,
+        "scatter": pool.scatter,
+        "freedom": np.array(pool.freedom),
+        "centres": np.stack(centres),
+        "spreads": np.array(spreads, np.float32),
+        "bent": np.array(bent),
+    }
+
+
+def fit(draft: Draft) -> Tensors:
+    draft.carry(_catch_up(draft))
+    entries, pool, centres = draft.whole, pool_of(draft), draft.carried["centres"]
+    counts = np.array([entry.photos for entry in entries], np.float32)
+    metric = pool.metric(pool.directions())
+    probed = sorted(entry.head for entry in entries if entry.photos > 1)[:PROBED_CLASSES]
+    typical = typical_distances(
+        pool, metric, [head_in(draft, each).own for each in probed], counts, draft.carried["spreads"]
+    )
+    # Distances are given in the unit in which a fresh photo of a middling class lies at 1.
+    unit = np.median(typical)
+    metric, typical = Metric(metric.scale / np.sqrt(unit), metric.basis), typical / unit
+
+    middle = centres.mean(axis=0)
+    points = np.vstack([centres, np.zeros_like(middle)]) - middle
+    pulled = metric.apply(points)
+    lengths = (pulled * points).sum(axis=1)
+    return {
+        "middle": middle,
+        "scale": metric.scale,
+        "basis": metric.basis if len(metric.basis) else np.zeros_like(points[:1]),  # ONNX Runtime wants a row
+        "centres": pulled[:-1],
+        "centre_lengths": lengths[:-1],
+        "zero": pulled[-1:],
+        "zero_length": lengths[-1:],
+        "divisors": 1 + 1 / counts,
+        **_bends(draft, points, typical),
+        "typical": typical,
+        "counts": counts,
+        "freedom": np.array(pool.freedom),
+        "sharpness": np.array(sharpness_for(counts)),
+    }
+
+
+def _bends(draft: Draft, centres: Array, typical: Array) -> Tensors:
+    """The `push` and `pull` rows of all heads, stacked, after one idle row."""
+    rows, owners, weights = [np.zeros_like(centres[:1])], [0], [0.0]
+    for place in np.flatnonzero(draft.carried["bent"]):
+        head = head_in(draft, draft.whole[place].head)
+        for sign, part in ((1, head.push), (-1, head.pull)):
+            rows.append(part)
+            owners += [int(place)] * len(part)
+            weights += [sign * typical[place]] * len(part)
+    bends, spread = np.vstack(rows), np.zeros((len(owners), len(typical)), np.float32)
+    spread[np.arange(len(owners)), owners] = weights
+    return {"bends": bends, "bend_offsets": (bends * centres[owners]).sum(axis=1), "bend_weights": spread}
+
+
+def stage(fitted: Tensors, preset: Preset, slack: float) -> Stage:
+    constants = {
+        name: value for name, value in fitted.items() if name not in ("typical", "counts", "freedom", "sharpness")
+    }
+    limits = boundary(fitted["typical"], fitted["counts"], float(fitted["freedom"]), preset.reach, slack)
+    return Stage(graph("compact"), constants | limits)
