@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -14,6 +14,7 @@ from edge_ilcoc import Bank, presets, runtime
 from . import output
 
 WHERE = "Where and how it runs"
+TRAINING = "Training, for the paper's presets; the bank keeps these"
 CROP_FORM = "L,T,W,H"
 
 BankPath = Annotated[
@@ -48,6 +49,10 @@ Strictness = Annotated[
     typer.Option(metavar="SHARE", help="The share of known photos that may be called unknown, such as 0.05."),
 ]
 Nearest = Annotated[bool, typer.Option("--nearest", help="Always answer with the nearest class, never unknown.")]
+
+
+def training(meaning: str, metavar: str = "X") -> Any:
+    return typer.Option(metavar=metavar, help=meaning, rich_help_panel=TRAINING)
 
 
 def strictness_of(strictness: float | None, nearest: bool) -> float | None:

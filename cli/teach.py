@@ -39,6 +39,13 @@ def learn(
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Show the three losses, and every doubtful photo.")
     ] = False,
+    radius_sq: Annotated[float | None, options.training("r², the squared radius that all classes share.")] = None,
+    alpha1: Annotated[float | None, options.training("α1, the weight of the classifier-contrastive loss.")] = None,
+    alpha2: Annotated[float | None, options.training("α2, the weight of the negative-suppression loss.")] = None,
+    penalty: Annotated[float | None, options.training("λ, the weight of ‖W‖². SGD's weight decay is 2λ.")] = None,
+    epochs: Annotated[int | None, options.training("Passes over the lesson's photos, for each class.", "N")] = None,
+    learning_rate: Annotated[float | None, options.training("The size of SGD's steps.")] = None,
+    seed: Annotated[int | None, options.training("The same seed gives the same heads on a CPU.", "N")] = None,
     json: options.Json = False,
     bank: options.BankPath = None,
     device: options.Device = "auto",
@@ -52,9 +59,21 @@ def learn(
     photos = photos or []
     if name is None and len(photos) != 1:
         raise typer.BadParameter("Name the class with --class, or give one folder of class folders.")
+    asked = {
+        "radius_sq": radius_sq,
+        "alpha1": alpha1,
+        "alpha2": alpha2,
+        "penalty": penalty,
+        "epochs": epochs,
+        "learning_rate": learning_rate,
+        "seed": seed,
+    }
+    training = {setting: value for setting, value in asked.items() if value is not None}
     with options.opened(bank, device, threads) as opened:
         dataset = photos[0] if name is None else {name: photos}
-        lesson = opened.learn_all(dataset, negatives=negatives or (), replace=replace, preset=preset, crop=crop)
+        lesson = opened.learn_all(
+            dataset, negatives=negatives or (), replace=replace, preset=preset, crop=crop, training=training
+        )
     for message in lesson.unreadable:
         output.warn(f"Left out: {message}")
     if json:

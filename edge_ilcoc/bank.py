@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from itertools import pairwise
@@ -20,6 +20,7 @@ from .backbone import Backbone, Progress, Seen, quietly
 from .calibration.summary import Array
 from .draft import Draft
 from .errors import DamageError, DamageWarning, IlcocError, PhotoError
+from .kinds import hardware_for
 from .ledger import Ledger
 from .photos import Dataset, Item, Photo, Photos
 from .predictions import Prediction
@@ -96,9 +97,12 @@ class Bank:
         replace: bool = False,
         preset: str | None = None,
         crop: CropLike | None = None,
+        training: Mapping[str, float] | None = None,
     ) -> Lesson:
         """Teach a class, or add photos to it. See `learn_all` for the options."""
-        return self.learn_all({name: photos}, negatives=negatives, replace=replace, preset=preset, crop=crop)
+        return self.learn_all(
+            {name: photos}, negatives=negatives, replace=replace, preset=preset, crop=crop, training=training
+        )
 
     def learn_all(
         self,
@@ -108,11 +112,13 @@ class Bank:
         replace: bool = False,
         preset: str | None = None,
         crop: CropLike | None = None,
+        training: Mapping[str, float] | None = None,
     ) -> Lesson:
         """Teach several classes as one change, from a folder of class folders or from {name: photos}.
 
         `negatives` are photos of none of them. `replace` starts them afresh. `preset` and `crop` are
-        chosen while the bank is empty, and kept in it.
+        chosen while the bank is empty, and kept in it. `training` changes a paper preset's settings, which
+        `presets.Training` lists, for this lesson and later ones.
         """
         from . import teaching
         from .lessons import Lesson
@@ -121,16 +127,17 @@ class Bank:
         region = state.settings.crop if crop is None else as_crop(crop)
         chosen = presets.named(preset) if preset else state.preset if state.recipe else presets.named(presets.DEFAULT)
         _refuse_mismatch(state, chosen, region)
+        _training(state, chosen, training)  # to refuse bad ones before any photo is read
         material = teaching.Material.find(reading.by_class(dataset), negatives, state, replace)
         backbone = self._backbone_of(state) if state.recipe == chosen.recipe else self._new_backbone(chosen)
         known = None if replace else Draft(self._store, state)
         batches, refused = material.read(backbone, self._crop or region, known, self._progress)
-        with self._ledger.changing("learn") as draft:
+        with self._ledger.changing("learn") as draft, hardware_for(chosen, self._device, self._threads):
             _refuse_mismatch(draft.state, chosen, region)
             if draft.state.recipe != chosen.recipe:
                 draft.adopt(chosen, backbone.model)
                 self._backbone = draft.state.backbone, backbone
-            draft.state = draft.state.setting(crop=region)
+            draft.state = draft.state.setting(crop=region, training=_training(draft.state, chosen, training))
             classes = teaching.teach(draft, batches, refused, replace)
         unreadable = [message for batch in (*batches.values(), refused) for message in batch.unreadable]
         return Lesson(classes, unreadable, draft.state.id, draft.state.calibration_outdated)
@@ -403,6 +410,11 @@ def _one(photo: Photo) -> Item:
 
 def _empty(path: Path) -> IlcocError:
     return IlcocError(f"The bank {path} has no classes. Teach one first: edge-ilcoc learn --class NAME PHOTOS")
+
+
+def _training(state: State, preset: presets.Preset, changes: Mapping[str, float] | None) -> dict[str, float]:
+    kept = state.settings.training if state.entries else {}
+    return preset.training({**kept, **(changes or {})})
 
 
 def _refuse_mismatch(state: State, preset: presets.Preset, crop: Crop) -> None:

@@ -1,8 +1,9 @@
-"""What the rest of the library asks of a kind of head. `compact` is one such module."""
+"""What the rest of the library asks of a kind of head. `compact` and `paper` are the two kinds."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -54,3 +55,8 @@ def kind_of(preset: Preset) -> Kind:
     from . import compact
 
     return compact
+
+
+def hardware_for(preset: Preset, device: str, threads: int | None) -> AbstractContextManager[None]:
+    """Within this, `Kind.teach` trains on that device and on that many threads."""
+    return nullcontext()

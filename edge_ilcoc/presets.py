@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from numbers import Real
+from typing import Any
 
 from .errors import IlcocError
 
@@ -17,6 +20,47 @@ class Weights:
 
 
 @dataclass(frozen=True)
+class Training:
+    """The settings of gradient descent that a user may change. A bank records them."""
+
+    radius_sq: float  # r²
+    alpha1: float
+    alpha2: float
+    penalty: float  # λ, on ‖W‖²
+    epochs: int
+    learning_rate: float
+    seed: int = 0
+
+    def changed(self, changes: Mapping[str, float]) -> Training:
+        checked: dict[str, Any] = {}
+        for name, value in changes.items():
+            if name not in vars(self):
+                raise IlcocError(f"There is no training setting {name!r}. Choose from {', '.join(vars(self))}.")
+            whole, positive = name in ("epochs", "seed"), name in ("epochs", "learning_rate")
+            in_range = isinstance(value, Real) and 0 <= value < 1e9 and (value or not positive)
+            if not in_range or (whole and value % 1):
+                wanted = f"{'a whole' if whole else 'a'} number {'above 0' if positive else 'of 0 or more'}"
+                raise IlcocError(f"{value!r} will not do for {name}. Give {wanted}, under a billion.")
+            checked[name] = int(value) if whole else float(value)
+        return replace(self, **checked)
+
+
+@dataclass(frozen=True)
+class Network:
+    """The network that each class of a paper preset owns, and what is fixed about training it."""
+
+    residual: bool  # a ResNet-18, trained on shifted and flipped photos; otherwise an MLP
+    widths: tuple[int, ...]  # of the hidden layers, or of the ResNet's stages
+    latent: int
+    mean: tuple[float, ...]  # for each channel, of pixels from 0 to 1; one channel is grey
+    deviation: tuple[float, ...]
+    least_centre: float  # coordinates of the centre are pushed out to this size
+    batch: int
+    training: Training
+    one_mean: bool = False  # average over the whole batch, instead of over positives and negatives apart
+
+
+@dataclass(frozen=True)
 class Preset:
     name: str
     recipe: str  # names the embedding for good: retuning a preset makes a new recipe
@@ -25,6 +69,18 @@ class Preset:
     probe: tuple[float, ...]  # what Backbone.probe gives
     weights: tuple[Weights, ...] = ()
     reach: float = 0.0  # see calibration.decision.boundary
+    network: Network | None = None  # with one, the "embedding" is only the small image, flattened
+
+    def training(self, changes: Mapping[str, float]) -> dict[str, float]:
+        """All of its training settings, with these changes. A compact preset has none."""
+        if self.network:
+            return asdict(self.network.training.changed(changes))
+        if changes:
+            raise IlcocError(
+                f"The preset {self.name} solves its heads in closed form, so it has no training settings. Leave out"
+                f" {', '.join(changes)}, or start a bank with --preset paper-mlp or paper-resnet."
+            )
+        return {}
 
 
 DINO = Weights(
