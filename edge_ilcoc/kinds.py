@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Protocol
 
+from .errors import needs
+
 if TYPE_CHECKING:
     from .batch import Batch, Fingerprints
     from .draft import Draft
@@ -52,6 +54,10 @@ class Kind(Protocol):
 
 
 def kind_of(preset: Preset) -> Kind:
+    if preset.network:
+        from . import paper
+
+        return paper
     from . import compact
 
     return compact
@@ -59,4 +65,8 @@ def kind_of(preset: Preset) -> Kind:
 
 def hardware_for(preset: Preset, device: str, threads: int | None) -> AbstractContextManager[None]:
     """Within this, `Kind.teach` trains on that device and on that many threads."""
-    return nullcontext()
+    if not preset.network:
+        return nullcontext()
+    with needs(f"Teaching with the preset {preset.name}", "Install it, or teach on another machine and copy the bank."):
+        from .paper.descent import hardware
+    return hardware(device, threads)

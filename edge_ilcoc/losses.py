@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from statistics import fmean
 from typing import Any, TypeAlias
 
 Distances: TypeAlias = Any  # a NumPy array or a torch tensor
@@ -41,6 +43,16 @@ class Losses:
     @classmethod
     def of(cls, own: Distances, older: Distances, negatives: Distances, radius_sq: Distances) -> Losses:
         return cls(scale_boundary(own, radius_sq), classifier_contrastive(own, older), negative_suppression(negatives))
+
+    @classmethod
+    def mean(cls, steps: Sequence[Losses]) -> Losses:
+        return cls(*map(fmean, zip(*map(astuple, steps), strict=True)))
+
+    def weighted(self, own: float, negatives: float) -> Losses:
+        """With a factor on the two terms of the class's own images, and another on that of the negatives."""
+        return Losses(
+            own * self.scale_boundary, own * self.classifier_contrastive, negatives * self.negative_suppression
+        )
 
     def total(self, alpha1: float, alpha2: float) -> Distances:
         """Eq. 7."""

@@ -94,6 +94,39 @@ MOBILENET = Weights(
     "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
 )
 
+
+# The paper's text, and its authors' code for what the text leaves out; docs/paper.md says which is which.
+MLP = Network(
+    residual=False,
+    widths=(100, 100),
+    latent=150,
+    mean=(0.5,),
+    deviation=(1.0,),
+    least_centre=0.1,
+    batch=128,
+    training=Training(radius_sq=0.1, alpha1=1.0, alpha2=0.8, penalty=0.0, epochs=10, learning_rate=1e-3),
+)
+MLP_OF_THE_CODE = replace(MLP, widths=(128, 256), one_mean=True, training=replace(MLP.training, alpha1=5.0, alpha2=1.0))
+RESNET = Network(
+    residual=True,
+    widths=(32, 64, 128, 256),
+    latent=250,
+    mean=(0.615, 0.604, 0.577),  # CIFAR-10's, plus half a deviation: the code standardises and then takes off 0.5
+    deviation=(0.247, 0.243, 0.262),
+    least_centre=1.0,
+    batch=32,
+    training=Training(radius_sq=0.1, alpha1=1.0, alpha2=0.8, penalty=0.005, epochs=50, learning_rate=1e-3),
+)
+RESNET_64 = replace(
+    RESNET,
+    mean=(0.480, 0.448, 0.398),  # Tiny-ImageNet's
+    deviation=(0.277, 0.269, 0.282),
+    training=replace(RESNET.training, alpha1=0.5, alpha2=0.04, epochs=100, learning_rate=2e-3),
+)
+GREY_28_PROBE = (0.77, 2.87, -1.78, -0.63, -0.6, 0.59, 0.97, 0.61)
+RGB_32_PROBE = (0.51, 0.16, 0.78, 1.35, 0.67, 0.59, -0.6, 0.93)
+RGB_64_PROBE = (-0.37, -0.08, -0.61, 0.45, 0.74, -0.42, 0.59, 0.93)
+
 PRESETS = {
     preset.name: preset
     for preset in (
@@ -115,6 +148,10 @@ PRESETS = {
             (MOBILENET,),
             reach=-2.34,
         ),
+        Preset("paper-mlp", "paper-mlp-1", 28, 28 * 28, GREY_28_PROBE, network=MLP),
+        Preset("paper-mlp-code", "paper-mlp-code-1", 28, 28 * 28, GREY_28_PROBE, network=MLP_OF_THE_CODE),
+        Preset("paper-resnet", "paper-resnet-1", 32, 3 * 32 * 32, RGB_32_PROBE, network=RESNET),
+        Preset("paper-resnet-64", "paper-resnet-64-1", 64, 3 * 64 * 64, RGB_64_PROBE, network=RESNET_64),
     )
 }
 DEFAULT = "accurate"

@@ -21,6 +21,10 @@ def backbone_path(preset: Preset) -> Path:
 
 def obtain(preset: Preset, progress: Progress) -> bytes:
     """The preset's embed graph, from this machine's cache, or else downloaded, built and cached."""
+    if preset.network:  # it has no weights
+        from .paper.graphs import pixels_graph
+
+        return pixels_graph(preset)
     path = backbone_path(preset)
     if not path.is_file():
         from filelock import FileLock

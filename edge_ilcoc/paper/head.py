@@ -1,0 +1,65 @@
+"""One class's network and centre, and their file. It holds no pixels and no paths."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..batch import Fingerprints
+from ..calibration.summary import Array
+from ..errors import IlcocError
+from ..presets import Preset, Training
+from ..runtime import Tensors
+from ..tensors import expect
+from . import layout
+
+ANY_COUNT = range(1 << 40)
+
+
+@dataclass(frozen=True)
+class PaperHead:
+    """D = ‖φ(x) − c‖²."""
+
+    weights: Tensors  # of φ, as `layout.shapes` lists them
+    centre: Array
+    reach: Array  # (2,): the median and the 95th percentile of D over its own photos
+    training: Training  # as it was for this head; later lessons may change the bank's
+    photos: Fingerprints
+    negatives: Fingerprints  # of `--not` photos; the other classes of its task are not listed
+    independent: bool
+
+    def tensors(self) -> Tensors:
+        return {
+            **self.weights,
+            **{f"training.{name}": np.array(value, np.float64) for name, value in vars(self.training).items()},
+            "centre": self.centre,
+            "reach": self.reach,
+            "photos": self.photos,
+            "negatives": self.negatives,
+            "independent": np.array(self.independent),
+        }
+
+
+def load(tensors: Tensors, preset: Preset) -> PaperHead:
+    network = layout.network_of(preset)
+    settings = {name: float(expect(tensors, f"training.{name}", np.float64)) for name in vars(network.training)}
+    try:
+        training = network.training.changed(settings)
+    except IlcocError as error:
+        raise ValueError("its training settings are impossible") from error
+    head = PaperHead(
+        {name: expect(tensors, name, np.float32, *shape) for name, shape in layout.shapes(preset).items()},
+        expect(tensors, "centre", np.float32, network.latent),
+        expect(tensors, "reach", np.float32, 2),
+        training,
+        expect(tensors, "photos", np.uint64, ANY_COUNT[1:]),
+        expect(tensors, "negatives", np.uint64, ANY_COUNT),
+        bool(expect(tensors, "independent", np.bool_)),
+    )
+    if tensors.keys() != head.tensors().keys():
+        raise ValueError("it holds more than a head")
+    variances = (value for name, value in head.weights.items() if name.endswith("running_var"))
+    if not 0 <= head.reach[0] <= head.reach[1] or any(each.min() < 0 for each in variances):
+        raise ValueError("its statistics are impossible")
+    return head

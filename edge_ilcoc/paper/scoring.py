@@ -1,0 +1,69 @@
+"""From the heads of a bank to a graph that measures them all, and the constants of that graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..calibration.decision import slack_for
+from ..calibration.summary import Array
+from ..losses import EPSILON
+from ..presets import Preset
+from ..runtime import Stage, Tensors
+from . import layout
+from .head import PaperHead
+
+if TYPE_CHECKING:
+    from ..draft import Draft
+
+TAIL = 0.05  # the share of a class's own photos that lie beyond its `reach`
+SHARPNESS = 3.0
+
+
+def head_in(draft: Draft, name: str) -> PaperHead:
+    head = draft.head_of(name)
+    assert isinstance(head, PaperHead)
+    return head
+
+
+def reach_of(distances: Array) -> Array:
+    return np.quantile(distances, [0.5, 1 - TAIL]).astype(np.float32)
+
+
+def boundary(reach: Array, counts: Array, slack: float) -> Array:
+    """The D past which a photo is unknown, taking a class's own D as log-normal. reach: (classes, 2)."""
+    median, tail = np.log(reach + EPSILON).T
+    deviation = np.maximum((tail - median) / slack_for(TAIL), 0.1)
+    return np.asarray(np.exp(np.minimum(median + slack * deviation + 2 / counts**0.5, 80)), np.float32)
+
+
+def folded(head: PaperHead, preset: Preset) -> Tensors:
+    """Its constants for the graph, with each batch norm folded into the convolution before it."""
+    constants = {name: value for name, value in head.weights.items() if name.startswith("linears.")}
+    for name in layout.convolutions(layout.network_of(preset)):
+        scale = 1 / np.sqrt(head.weights[f"{name}.norm.running_var"] + layout.NORM_EPSILON)
+        constants[f"{name}.weight"] = head.weights[f"{name}.conv.weight"] * scale[:, None, None, None]
+        constants[f"{name}.offset"] = -head.weights[f"{name}.norm.running_mean"] * scale
+    return constants | {"centre": head.centre}
+
+
+def fit(draft: Draft) -> Tensors:
+    from .graphs import distances_graph  # it imports onnx, which `predict` is spared by the cache
+
+    preset, constants, reaches = draft.state.preset, {}, []
+    for place, entry in enumerate(draft.whole):
+        head = head_in(draft, entry.name)
+        constants |= {f"head{place}.{name}": value for name, value in folded(head, preset).items()}
+        reaches.append(head.reach)
+    return constants | {
+        "graph": np.frombuffer(distances_graph(preset, len(reaches)), np.uint8),
+        "reach": np.stack(reaches),
+        "counts": np.array([entry.photos for entry in draft.whole], np.float32),
+        "sharpness": np.array(SHARPNESS),
+    }
+
+
+def stage(fitted: Tensors, preset: Preset, slack: float) -> Stage:
+    constants = {name: value for name, value in fitted.items() if name.startswith("head")}
+    return Stage(fitted["graph"].tobytes(), constants | {"limits": boundary(fitted["reach"], fitted["counts"], slack)})
