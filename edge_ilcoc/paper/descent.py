@@ -15,12 +15,13 @@ from ..losses import Losses
 from ..presets import Network, Preset, Training
 from ..runtime import Tensors
 from . import layout
-from .head import PaperHead
+from .head import TAIL, PaperHead
 from .modules import Phi
 
 SHIFT = 4  # pixels that the ResNet's photos are moved by, at most
 AT_ONCE = 64  # images, where no gradient is taken
 EXPLOSION = 1e4  # times the first loss; a healthy run never comes near it
+ALLOWANCE = 3.0  # the least that kept 95% of held-out training photos, with 3 to 1,000 photos a class
 
 
 class Diverged(Exception):
@@ -31,7 +32,7 @@ class Diverged(Exception):
 class Trained:
     weights: Tensors
     centre: Array
-    distances: Array  # (n,): D of its own images
+    reach: float
     losses: Losses  # the means over the last epoch
 
 
@@ -59,7 +60,7 @@ def distance(points: Tensor, centre: Tensor) -> Tensor:
 @torch.no_grad()
 def outputs(phi: torch.nn.Module, images: Tensor) -> Tensor:
     phi.eval()
-    return torch.cat([phi(part) for part in images.split(AT_ONCE)])
+    return torch.cat([phi(part) for part in torch.split(images, AT_ONCE)])
 
 
 def centre_of(points: Tensor, least: float) -> Tensor:
@@ -77,12 +78,12 @@ def epoch_of(
     images: Tensor, batch: int, augmented: bool, random: np.random.Generator
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Each image once, in shuffled batches: their places in `images`, and the images as the network is shown them."""
-    for places in torch.as_tensor(random.permutation(len(images))).split(batch):
+    for places in torch.split(torch.as_tensor(random.permutation(len(images))), batch):
         yield places, augment(images[places], random) if augmented else images[places]
 
 
 def augment(images: Tensor, random: np.random.Generator) -> Tensor:
-    """Pad each image with black, crop it back at a random place, and flip every other one or so."""
+    """Pad each image with black, crop it back at a random place, and flip it half of the time."""
     side, padded = images.shape[-1], torch.nn.functional.pad(images, [SHIFT] * 4)
     corners, flips = random.integers(2 * SHIFT + 1, size=(len(images), 2)), random.random(len(images)) < 0.5
     crops = (image[:, top : top + side, left : left + side] for image, (top, left) in zip(padded, corners, strict=True))
@@ -101,6 +102,16 @@ def objective(losses: Losses, own_share: float, network: Network, training: Trai
     return total
 
 
+def reach_of(phi: Phi, centre: Tensor, positives: Tensor, random: np.random.Generator) -> float:
+    """How far out fresh photos of the class will lie.
+
+    A network that has seen few photos knows them by heart, so their own D is too small a guess. Shifted copies show
+    how far it sends what it has not seen, and a part of that is added, which falls with the number of photos.
+    """
+    seen, unseen = (distance(outputs(phi, x), centre) for x in (positives, augment(positives[:AT_ONCE], random)))
+    return float(seen.quantile(1 - TAIL) + ALLOWANCE * unseen.mean() / len(positives) ** 0.5)
+
+
 def train(
     images: Tensor,
     own: range,
@@ -114,7 +125,7 @@ def train(
     network, positives = layout.network_of(preset), images[own.start : own.stop]
     phi = Phi.seeded(preset, int(random.integers(1 << 63)))
     optimiser, rivals = optimiser_for(phi, training), torch.as_tensor(older)
-    first, done = None, 0
+    ceiling, done = 0.0, 0
     for epoch in range(1, training.epochs + 1):
         centre, steps = centre_of(outputs(phi, positives), network.least_centre), []
         phi.train()
@@ -127,12 +138,13 @@ def train(
             loss.backward()  # type: ignore[no-untyped-call]
             optimiser.step()
 
-            first = first or loss.item()
-            if not loss.item() <= EXPLOSION * max(first, 1):
+            ceiling = ceiling or EXPLOSION * max(loss.item(), 1)
+            if not loss.item() < ceiling:  # as NaN is not
                 raise Diverged(epoch)
             steps.append(losses.as_floats())
             progress(done := done + len(batch), training.epochs * len(images))
-    final = distance(outputs(phi, positives), centre)
-    if not final.mean() <= EXPLOSION * max(first or 0, 1):  # the last step has not been looked at yet
+    weights, reach = phi.weights(), reach_of(phi, centre, positives, random)
+    # No loss has shown the last step yet, and batch norm hides weights too large for a head file.
+    if not (reach < ceiling and all(abs(each).max() < 1e9 for each in weights.values())):
         raise Diverged(training.epochs)
-    return Trained(phi.weights(), centre.cpu().numpy(), final.cpu().numpy(), Losses.mean(steps))
+    return Trained(weights, centre.cpu().numpy(), reach, Losses.mean(steps))

@@ -15,6 +15,7 @@ from ..tensors import expect
 from . import layout
 
 ANY_COUNT = range(1 << 40)
+TAIL = 0.05  # the share of a class's photos that may lie beyond its `reach`
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class PaperHead:
 
     weights: Tensors  # of φ, as `layout.shapes` lists them
     centre: Array
-    reach: Array  # (2,): the median and the 95th percentile of D over its own photos
+    reach: float  # the D within which 95% of fresh photos of the class should lie
     training: Training  # as it was for this head; later lessons may change the bank's
     photos: Fingerprints
     negatives: Fingerprints  # of `--not` photos; the other classes of its task are not listed
@@ -34,7 +35,7 @@ class PaperHead:
             **self.weights,
             **{f"training.{name}": np.array(value, np.float64) for name, value in vars(self.training).items()},
             "centre": self.centre,
-            "reach": self.reach,
+            "reach": np.array(self.reach, np.float32),
             "photos": self.photos,
             "negatives": self.negatives,
             "independent": np.array(self.independent),
@@ -51,7 +52,7 @@ def load(tensors: Tensors, preset: Preset) -> PaperHead:
     head = PaperHead(
         {name: expect(tensors, name, np.float32, *shape) for name, shape in layout.shapes(preset).items()},
         expect(tensors, "centre", np.float32, network.latent),
-        expect(tensors, "reach", np.float32, 2),
+        float(expect(tensors, "reach", np.float32)),
         training,
         expect(tensors, "photos", np.uint64, ANY_COUNT[1:]),
         expect(tensors, "negatives", np.uint64, ANY_COUNT),
@@ -60,6 +61,6 @@ def load(tensors: Tensors, preset: Preset) -> PaperHead:
     if tensors.keys() != head.tensors().keys():
         raise ValueError("it holds more than a head")
     variances = (value for name, value in head.weights.items() if name.endswith("running_var"))
-    if not 0 <= head.reach[0] <= head.reach[1] or any(each.min() < 0 for each in variances):
+    if head.reach < 0 or any(each.min() < 0 for each in variances):
         raise ValueError("its statistics are impossible")
     return head

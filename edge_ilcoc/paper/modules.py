@@ -54,7 +54,8 @@ class Phi(nn.Module):
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             torch.default_generator.manual_seed(seed)
             phi = cls(preset)
-        return phi.to(torch.get_default_device(), memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+        phi.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return phi.to(torch.get_default_device())
 
     @classmethod
     def frozen(cls, preset: Preset, weights: Tensors) -> Phi:

@@ -12,13 +12,14 @@ from ..losses import EPSILON
 from ..presets import Preset
 from ..runtime import Stage, Tensors
 from . import layout
-from .head import PaperHead
+from .head import TAIL, PaperHead
 
 if TYPE_CHECKING:
     from ..draft import Draft
 
-TAIL = 0.05  # the share of a class's own photos that lie beyond its `reach`
-SHARPNESS = 3.0
+# Both were chosen on held-out training images of MNIST.
+LOG_DEVIATION = 0.5  # of a class's D; 0.4 to 0.7 from 100 photos up
+SHARPNESS = 4.0  # κ; Eq. 2's scores as they are, which is κ = 1, are far too modest
 
 
 def head_in(draft: Draft, name: str) -> PaperHead:
@@ -27,15 +28,10 @@ def head_in(draft: Draft, name: str) -> PaperHead:
     return head
 
 
-def reach_of(distances: Array) -> Array:
-    return np.quantile(distances, [0.5, 1 - TAIL]).astype(np.float32)
-
-
-def boundary(reach: Array, counts: Array, slack: float) -> Array:
-    """The D past which a photo is unknown, taking a class's own D as log-normal. reach: (classes, 2)."""
-    median, tail = np.log(reach + EPSILON).T
-    deviation = np.maximum((tail - median) / slack_for(TAIL), 0.1)
-    return np.asarray(np.exp(np.minimum(median + slack * deviation + 2 / counts**0.5, 80)), np.float32)
+def boundary(reach: Array, slack: float) -> Array:
+    """The D past which a photo is unknown, taking a class's D as log-normal. reach: (classes,)."""
+    logs = np.log(reach + EPSILON) + LOG_DEVIATION * (slack - slack_for(TAIL))
+    return np.asarray(np.exp(logs.clip(max=80)), np.float32)  # float32 ends at e⁸⁸
 
 
 def folded(head: PaperHead, preset: Preset) -> Tensors:
@@ -51,19 +47,19 @@ def folded(head: PaperHead, preset: Preset) -> Tensors:
 def fit(draft: Draft) -> Tensors:
     from .graphs import distances_graph  # it imports onnx, which `predict` is spared by the cache
 
-    preset, constants, reaches = draft.state.preset, {}, []
+    preset, reaches = draft.state.preset, []
+    constants: Tensors = {}
     for place, entry in enumerate(draft.whole):
         head = head_in(draft, entry.name)
         constants |= {f"head{place}.{name}": value for name, value in folded(head, preset).items()}
         reaches.append(head.reach)
     return constants | {
         "graph": np.frombuffer(distances_graph(preset, len(reaches)), np.uint8),
-        "reach": np.stack(reaches),
-        "counts": np.array([entry.photos for entry in draft.whole], np.float32),
+        "reach": np.array(reaches),
         "sharpness": np.array(SHARPNESS),
     }
 
 
 def stage(fitted: Tensors, preset: Preset, slack: float) -> Stage:
     constants = {name: value for name, value in fitted.items() if name.startswith("head")}
-    return Stage(fitted["graph"].tobytes(), constants | {"limits": boundary(fitted["reach"], fitted["counts"], slack)})
+    return Stage(fitted["graph"].tobytes(), constants | {"limits": boundary(fitted["reach"], slack)})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace as changed
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
@@ -16,12 +15,14 @@ from ..lessons import ClassLesson
 from ..losses import Losses
 from . import layout
 from .head import PaperHead
-from .scoring import head_in, reach_of
+from .scoring import head_in
 
 if TYPE_CHECKING:
     from ..draft import Draft
 
 AFRESH = "Teach it again from all of its photos, with --replace."
+FEW = 500  # photos; the paper's smallest classes have this many
+TOO_FEW = "A network trained from nothing needs hundreds of photos. With fewer, the preset accurate does far better."
 
 
 def teach(draft: Draft, batches: Mapping[str, Batch], negatives: Batch, replace: bool) -> list[ClassLesson]:
@@ -33,9 +34,9 @@ def teach(draft: Draft, batches: Mapping[str, Batch], negatives: Batch, replace:
     lessons = []
     for name, batch in batches.items():
         entry = draft.state.entry(name)
-        lessons.append(
-            changed(ClassLesson.of(entry, batch, 0 if name in task else entry.photos), losses=losses.get(name))
-        )
+        lesson = ClassLesson.of(entry, batch, had=0 if name in task else entry.photos)
+        lesson.losses, lesson.advice = losses.get(name), TOO_FEW if 0 < lesson.added < FEW else None
+        lessons.append(lesson)
     return lessons
 
 
@@ -94,7 +95,7 @@ def _train(draft: Draft, task: Mapping[str, Batch], negatives: Batch) -> Iterato
         head = PaperHead(
             trained.weights,
             trained.centre,
-            reach_of(trained.distances),
+            trained.reach,
             training,
             fingerprints(batch.photos),
             fingerprints(negatives.photos),
