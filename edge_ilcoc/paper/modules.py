@@ -54,8 +54,7 @@ class Phi(nn.Module):
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             torch.default_generator.manual_seed(seed)
             phi = cls(preset)
-        phi.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return phi.to(torch.get_default_device())
+        return phi.to(device=torch.get_default_device(), memory_format=torch.channels_last)
 
     @classmethod
     def frozen(cls, preset: Preset, weights: Tensors) -> Phi:
