@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean, stdev
 
 import numpy as np
 
@@ -53,8 +54,12 @@ def show(experiment: Experiment, curves: Curves, all_tasks: bool) -> None:
         print("\nThis backbone is pretrained, on data that overlaps Tiny-ImageNet: not like for like with Table 1.")
 
 
+def _spread(values: Sequence[float]) -> float:
+    return stdev(values) if len(values) > 1 else 0.0
+
+
 def _mean_and_spread(values: Sequence[float]) -> str:
-    return f"{np.mean(values):.2f}" + (f" ± {np.std(values, ddof=1):.2f}" if len(values) > 1 else "")
+    return f"{fmean(values):.2f}" + (f" ± {_spread(values):.2f}" if len(values) > 1 else "")
 
 
 def plot(experiment: Experiment, curves: Curves, path: Path) -> None:
@@ -63,7 +68,7 @@ def plot(experiment: Experiment, curves: Curves, path: Path) -> None:
     figure = Figure(figsize=(6.4, 4.2), layout="constrained")
     axes = figure.subplots()
     for (title, curve), marker in zip(curves.items(), "osv^Dx*", strict=False):
-        means, spreads = (np.array([measure(each) for each in curve.values()]) for measure in (np.mean, np.std))
+        means, spreads = (np.array([measure(each) for each in curve.values()]) for measure in (fmean, _spread))
         (line,) = axes.plot(list(curve), means, marker=marker, markersize=5, label=title)
         axes.fill_between(list(curve), means - spreads, means + spreads, color=line.get_color(), alpha=0.1, linewidth=0)
     axes.set(xlabel="Classes learned", ylabel="Accuracy on all classes so far (%)", ylim=(0, 102))

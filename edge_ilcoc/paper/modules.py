@@ -54,7 +54,7 @@ class Phi(nn.Module):
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             torch.default_generator.manual_seed(seed)
             phi = cls(preset)
-        return phi.to(device=torch.get_default_device(), memory_format=torch.channels_last)
+        return phi.to(torch.get_default_device()).to(memory_format=torch.channels_last)
 
     @classmethod
     def frozen(cls, preset: Preset, weights: Tensors) -> Phi:
