@@ -12,10 +12,11 @@ import typer
 
 from edge_ilcoc import IlcocError, __version__
 
-from . import answer, device, keep, measure, output, teach
+from . import answer, device, keep, live, measure, output, teach
 
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Teach and use": [teach.learn, answer.predict, answer.export, device.demo],
+    "Cameras and browsers": [live.watch, live.serve],
     "Measure": [measure.evaluate, measure.calibrate, device.doctor],
     "Keep the bank": [
         keep.classes,

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+import edge_ilcoc
+from edge_ilcoc.live.addresses import is_camera, is_video, scheme_of
 
 from . import options, output
 from .output import count, say
@@ -19,7 +23,10 @@ OUTDATED = "The bank has changed since it was calibrated. Run `edge-ilcoc calibr
 def learn(
     photos: Annotated[
         list[str] | None,
-        typer.Argument(help="Photos and folders of photos; without --class, one folder of class folders."),
+        typer.Argument(
+            help="Photos, folders of photos, videos, a camera's number or a stream's URL; without --class, one folder"
+            " of class folders."
+        ),
     ] = None,
     name: Annotated[
         str | None, typer.Option("--class", "-c", metavar="NAME", help="The class that the photos show.")
@@ -31,6 +38,12 @@ def learn(
     replace: Annotated[
         bool, typer.Option("--replace", help="Start the class afresh, instead of adding to it.")
     ] = False,
+    seconds: Annotated[
+        float | None, typer.Option(metavar="N", help="How much to take of a video, or of a camera: by default 10 s.")
+    ] = None,
+    frames: Annotated[
+        int | None, typer.Option(metavar="N", help="How many frames to take of a video or a camera, at 10 a second.")
+    ] = None,
     preset: options.Preset = None,
     crop: Annotated[
         str | None,
@@ -54,11 +67,13 @@ def learn(
     """Teach a class, add photos to it, or correct it. No photo is kept.
 
     `learn --class cat ./cats` teaches one class, `learn ./dataset` one for each subfolder, and
-    `learn --class cat --not ./dogs` says what is not a cat.
+    `learn --class cat --not ./dogs` says what is not a cat. `learn --class cat 0` teaches from camera 0.
     """
     photos = photos or []
     if name is None and len(photos) != 1:
         raise typer.BadParameter("Name the class with --class, or give one folder of class folders.")
+    if (seconds, frames) != (None, None) and not any(map(is_video, photos + (negatives or []))):
+        raise typer.BadParameter("--seconds and --frames are for a video, a camera or a stream.")
     asked = {
         "radius_sq": radius_sq,
         "alpha1": alpha1,
@@ -70,9 +85,10 @@ def learn(
     }
     training = {setting: value for setting, value in asked.items() if value is not None}
     with options.opened(bank, device, threads) as opened:
-        dataset = photos[0] if name is None else {name: photos}
+        dataset = photos[0] if name is None else {name: _sources(photos, frames, seconds)}
+        against = _sources(negatives or [], frames, seconds)
         lesson = opened.learn_all(
-            dataset, negatives=negatives or (), replace=replace, preset=preset, crop=crop, training=training
+            dataset, negatives=against, replace=replace, preset=preset, crop=crop, training=training
         )
     for message in lesson.unreadable:
         output.warn(f"Left out: {message}")
@@ -80,6 +96,14 @@ def learn(
         output.emit(lesson)
     else:
         show(lesson, verbose)
+
+
+def _sources(given: list[str], frames: int | None, seconds: float | None) -> list[Any]:
+    """Paths as they are, and videos with their limits."""
+    for each in given:
+        if (is_camera(each) or scheme_of(each)) and sys.stderr.isatty():
+            say((f"Teaching from {edge_ilcoc.Video(each).name}. Turn the thing and move it about.", "dim"), errors=True)
+    return [edge_ilcoc.Video(each, frames=frames, seconds=seconds) if is_video(each) else each for each in given]
 
 
 def show(lesson: Lesson, verbose: bool = False) -> None:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from dataclasses import replace as changed
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -35,6 +36,7 @@ if TYPE_CHECKING:  # imported where they are used, so that `predict` starts soon
     from .evaluation import Calibrated, Evaluation, Labelled
     from .history import Change
     from .lessons import Lesson
+    from .live.views import Views
     from .packs import Imported, Overlap
     from .repair import Health
 
@@ -99,7 +101,7 @@ class Bank:
         crop: CropLike | None = None,
         training: Mapping[str, float] | None = None,
     ) -> Lesson:
-        """Teach a class, or add photos to it. See `learn_all` for the options."""
+        """Teach a class, or add to it, from photos or a `Video`. See `learn_all` for the options."""
         return self.learn_all(
             {name: photos}, negatives=negatives, replace=replace, preset=preset, crop=crop, training=training
         )
@@ -131,7 +133,7 @@ class Bank:
         material = teaching.Material.find(reading.by_class(dataset), negatives, state, replace)
         backbone = self._backbone_of(state) if state.recipe == chosen.recipe else self._new_backbone(chosen)
         known = None if replace else Draft(self._store, state)
-        batches, refused = material.read(backbone, self._crop or region, known, self._progress)
+        batches, refused = material.read(backbone, self._crop or region, known, self._views, self._progress)
         with self._ledger.changing("learn") as draft, hardware_for(chosen, self._device, self._threads):
             _refuse_mismatch(draft.state, chosen, region)
             if draft.state.recipe != chosen.recipe:
@@ -146,7 +148,7 @@ class Bank:
 
     def predict(self, photo: Photo, *, top: int = 3, strictness: float | None = None) -> Prediction:
         """The answer for one photo. `strictness` overrides the bank's; 0 forces the nearest class."""
-        (prediction,) = self._predictions([_one(photo)], top, strictness)
+        (prediction,) = self._predictions([reading.one(photo)], top, strictness)
         if prediction.error:
             raise PhotoError(prediction.error)
         return prediction
@@ -167,7 +169,7 @@ class Bank:
 
         crop = self._region(scorer)
         return explain.picture(
-            reading.read(_one(photo), int(explain.SIDE / min(crop[2:]))), crop, backbone.preset.pixels, distances
+            reading.read(reading.one(photo), int(explain.SIDE / min(crop[2:]))), crop, backbone.preset.pixels, distances
         )
 
     def export(self, path: File, *, float32: bool = False, strictness: float | None = None) -> None:
@@ -208,6 +210,10 @@ class Bank:
 
     def classes(self) -> list[str]:
         return [entry.name for entry in self.state().entries]
+
+    def crop(self) -> Crop:
+        """The region that is looked at here: this device's own, or else the bank's."""
+        return self._crop or self.state().settings.crop
 
     def configure(
         self, *, strictness: float | None = None, crop: CropLike | None = None, uncalibrate: bool = False
@@ -255,6 +261,7 @@ class Bank:
 
         self._existing()
         if purge:
+            self._views.clear()
             with self._store.locked():
                 return Forgotten(*history.purge(self._ledger, name))
         with self._ledger.changing("forget") as draft:
@@ -330,6 +337,12 @@ class Bank:
 
     # The steps that those share
 
+    @cached_property
+    def _views(self) -> Views:
+        from .live.views import Views
+
+        return Views()
+
     def _existing(self) -> None:
         if self._store.newest() is None:
             raise _empty(self.path)
@@ -400,12 +413,6 @@ class Bank:
             )
 
         return scorer, label(Draft(self._store, scorer.state), set(scorer.labels), dataset, see)
-
-
-def _one(photo: Photo) -> Item:
-    if isinstance(photo, str | os.PathLike):
-        return Item(os.fspath(photo), os.fspath(photo))
-    return Item("the photo", photo)
 
 
 def _empty(path: Path) -> IlcocError:

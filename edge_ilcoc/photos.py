@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
 from .errors import IlcocError, PhotoError
+from .live.addresses import VIDEO_SUFFIXES, is_video, shown
 
 Pixels: TypeAlias = NDArray[np.uint8]
-Photo: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | Pixels"
+Photo: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | Pixels | Item"
 Photos: TypeAlias = "Photo | Iterable[Photo]"
 Dataset: TypeAlias = "str | os.PathLike[str] | Mapping[str, Photos]"
 
@@ -29,6 +30,7 @@ MOST_JPEG_PIXELS = 260_000_000  # decoded at an eighth of each side
 FORMATS = ("PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # besides JPEG, AVIF and HEIF; none runs another program
 SUFFIXES = frozenset(".jpg .jpeg .jfif .mpo .png .webp .avif .heic .heif .bmp .gif .tif .tiff .ppm .pgm".split())
 CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})  # and all that starts with a dot
+FOR_VIDEO = "Teach from a video with `edge-ilcoc learn --class NAME VIDEO`, or recognise it with `edge-ilcoc watch`."
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -49,6 +51,7 @@ class Item:
 
     name: str  # its path, or its place among photos given in memory: "#3"
     source: Photo | PhotoError
+    frame: bool = False  # from a camera, so that the ones around it may be near-copies
 
     @property
     def path(self) -> str | None:
@@ -67,7 +70,9 @@ def find(photos: Photos) -> Iterable[Item]:
 
 def _items(photos: Iterable[Photo], fleeting: bool) -> Iterator[Item]:
     for place, photo in enumerate(photos, start=1):
-        if isinstance(photo, str | os.PathLike):
+        if isinstance(photo, Item):
+            yield photo
+        elif isinstance(photo, str | os.PathLike):
             yield from _under(os.fspath(photo))
         elif fleeting and isinstance(photo, np.ndarray | Image.Image):
             yield Item(f"#{place}", photo.copy())  # a camera reuses its buffer before a worker gets to it
@@ -75,16 +80,30 @@ def _items(photos: Iterable[Photo], fleeting: bool) -> Iterator[Item]:
             yield Item(f"#{place}", photo)
 
 
-def _under(path: str) -> Iterator[Item]:
+def one(photo: Photo) -> Item:
+    """A single photo. A video is none, and its address may hold a password."""
+    if not isinstance(photo, str | os.PathLike):
+        return photo if isinstance(photo, Item) else Item("the photo", photo)
+    path = os.fspath(photo)
+    if is_video(path) and not path.isdigit():  # a number here is a mistyped folder
+        return Item(shown(path), PhotoError(f"{shown(path)} is a video or a URL, not a photo file. {FOR_VIDEO}"))
     if not os.path.exists(path):
-        yield Item(path, PhotoError(f"{path} does not exist. Check the path."))
-    elif not os.path.isdir(path):
-        yield Item(path, path)
+        return Item(shown(path), PhotoError(f"{shown(path)} does not exist. Check the path."))
+    return Item(path, path)
+
+
+def _under(path: str) -> Iterator[Item]:
+    if not os.path.isdir(path):
+        yield one(path)
     else:
         skipped: Counter[str] = Counter()
         found = list(_walk(path, skipped, frozenset()))
         others = f" ({skipped.total()} other files: {', '.join(sorted(skipped)[:5])})" if skipped else ""
-        yield from found or [Item(path, PhotoError(f"No photos in {path}{others}. Give a folder of photos."))]
+        videos = sum(skipped[suffix] for suffix in VIDEO_SUFFIXES)
+        if found and videos:
+            warnings.warn(f"The videos in {path} are left out ({videos}). {FOR_VIDEO}", stacklevel=1)
+        advice = FOR_VIDEO if videos else "Give a folder of photos."
+        yield from found or [Item(path, PhotoError(f"No photos in {path}{others}. {advice}"))]
 
 
 def _listing(folder: str | os.PathLike[str]) -> list[os.DirEntry[str]]:
@@ -133,7 +152,7 @@ def by_class(dataset: Dataset) -> Mapping[str, Photos]:
     try:
         entries = _listing(dataset)
     except OSError as error:
-        raise IlcocError(f"Cannot open {dataset} as a folder: {error.strerror}. {layout}") from error
+        raise IlcocError(f"Cannot open {shown(os.fspath(dataset))} as a folder: {error.strerror}. {layout}") from error
     folders = {entry.name: entry.path for entry in entries if os.path.isdir(entry)}
     if not folders:
         raise IlcocError(f"{dataset} has no class folders. {layout}")

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass
+from itertools import chain
 
 from . import photos
 from .backbone import Backbone, Progress
 from .batch import Batch
+from .calibration.summary import Summary
+from .compact.head import CompactHead
 from .draft import Draft
 from .errors import IlcocError, PhotoError
 from .kinds import kind_of
 from .lessons import ClassLesson
+from .live.views import Footage, Views, video_of
 from .state import Crop, State, as_name, same_key
 
 MOST_EXAMPLES, ALL_EXAMPLES = 128, 4096  # kept for the report: of one class, and of a whole lesson
@@ -43,7 +47,7 @@ class Material:
         return material
 
     def read(
-        self, backbone: Backbone, crop: Crop, known: Draft | None, progress: Progress
+        self, backbone: Backbone, crop: Crop, known: Draft | None, views: Views, progress: Progress
     ) -> tuple[dict[str, Batch], Batch]:
         """Embed it all. The photos that a head in `known` has already are not embedded again."""
         room = min(max(ALL_EXAMPLES // len(self.classes), 8), MOST_EXAMPLES)
@@ -52,11 +56,16 @@ class Material:
         sizes = [len(items) for items in everything if isinstance(items, Sized)]
         total, done = sum(sizes) if len(sizes) == len(everything) else None, 0
 
-        def gather(items: Iterable[photos.Item], room: int, skip: set[int]) -> Batch:
+        def gather(items: Iterable[photos.Item], room: int, had: set[int], own: Summary | None = None) -> Batch:
             nonlocal done
             batch = Batch(None if keeps_all else room)
             few = isinstance(items, Sized) and len(items) <= room  # a few known photos may be meant as corrections
-            for seen in backbone.see(items, crop, skip=set() if few else skip):
+            items = views.recognise(items)
+            if isinstance(items, Footage):  # known frames are embedded too, to tell which others repeat them
+                results = views.distinct(backbone.see(items, crop, skip=()), backbone.preset, had, own)
+            else:
+                results = backbone.see(items, crop, skip=() if few else had)
+            for seen in results:
                 batch.add(seen)
                 progress("Learning", done := done + 1, total)
             batch.settle()
@@ -65,7 +74,8 @@ class Material:
         batches = {}
         for name, items in self.classes.items():
             head = known.head_of(name) if known else None
-            batches[name] = gather(items, room, set(head.photos.tolist()) if head else set())
+            own = head.own if isinstance(head, CompactHead) else None
+            batches[name] = gather(items, room, set(head.photos.tolist()) if head else set(), own)
             _refuse_empty(batches[name], f"for {name!r}", allowed=items == [])
         negatives = gather(self.negatives, MOST_EXAMPLES, set())
         _refuse_empty(negatives, "as negatives", allowed=self.negatives == [])
@@ -78,6 +88,10 @@ def _existing(given: photos.Photos) -> Iterable[photos.Item]:
             raise item.source
         return item
 
+    parts = given if isinstance(given, list | tuple) else [given]
+    if any(videos := [video_of(part) for part in parts]):
+        found = [video.items() if video else _existing(part) for part, video in zip(parts, videos, strict=True)]
+        return Footage(chain(*found))
     items = photos.find(given)
     return [checked(item) for item in items] if isinstance(items, list) else map(checked, items)
 
