@@ -22,27 +22,27 @@ def slack_for(strictness: float) -> float:
     return -NormalDist().inv_cdf(strictness) if strictness > 0 else 200.0
 
 
-def boundary(typical: Array, counts: Array, freedom: float, reach: float, slack: float) -> dict[str, Array]:
+def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dict[str, Array]:
     """The inputs with which `compact.onnxtxt` draws each class's boundary r².
 
-    typical, counts: (classes,). `reach` belongs to the embedding: how far known photos lie, for their length.
+    typical, counts: (classes,).
     """
     wider = 0.215 * (slack - 1.48)
     doubt = (freedom + 1) ** -0.5  # about W itself
-    length, middle, rival = 0.86, 0.21, 0.64  # with the power of `typical`, each test's powers add up to 1
+    average, middle, rival = 0.85, 0.21, 0.64  # with the power of `typical`, each test's powers add up to 1
     alone = np.inf if len(counts) == 1 else 0.0
     logs = {
-        "sphere": reach + 0.86 * doubt - 0.36 * doubt**4 + 0.12 / len(counts) ** 0.5 + 1.5 * wider,
+        "sphere": -0.165 - 0.12 / counts + 0.1 * doubt + 0.07 / len(counts) ** 0.5 + 1.5 * wider,
         "contrast": -0.034 + 0.29 / counts + 0.31 * doubt + 0.5 * wider + alone,
         "tightest": 0.55 - 1.87 / counts**0.5 + wider,
         "widest": 1.1 + 3 / counts**0.5 + 2 * wider,
     }
-    powers = {"sphere": 1 - length, "contrast": 1 - middle - rival}
+    powers = {"sphere": 1 - average, "contrast": 1 - middle - rival}
     with np.errstate(over="ignore"):
         factors = {
             name: (typical ** powers.get(name, 1) * np.exp(log)).astype(np.float32) for name, log in logs.items()
         }
-    exponents = {"length_power": length, "middle_power": middle, "rival_power": rival}
+    exponents = {"average_power": average, "middle_power": middle, "rival_power": rival}
     return factors | {name: np.array(value, np.float32) for name, value in exponents.items()}
 
 

@@ -68,7 +68,6 @@ class Preset:
     width: int  # of the embedding
     probe: tuple[float, ...]  # what Backbone.probe gives
     weights: tuple[Weights, ...] = ()
-    reach: float = 0.0  # see calibration.decision.boundary
     network: Network | None = None  # with one, the "embedding" is only the small image, flattened
 
     def training(self, changes: Mapping[str, float]) -> dict[str, float]:
@@ -137,7 +136,6 @@ PRESETS = {
             2841,
             (0.99, -0.26, 1.2, 0.81, 1.19, -0.91, 0.13, -0.47),
             (DINO, MOBILENET),
-            reach=-1.83,
         ),
         Preset(
             "fast",
@@ -146,7 +144,6 @@ PRESETS = {
             1689,
             (-0.14, 1.85, 1.59, -0.23, 0.45, -0.5, 0.77, -0.12),
             (MOBILENET,),
-            reach=-2.34,
         ),
         Preset("paper-mlp", "paper-mlp-1", 28, 28 * 28, GREY_28_PROBE, network=MLP),
         Preset("paper-mlp-code", "paper-mlp-code-1", 28, 28 * 28, GREY_28_PROBE, network=MLP_OF_THE_CODE),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,11 +16,13 @@ from ..errors import HeadError
 from ..graphs import graph
 from ..presets import Preset
 from ..runtime import Stage, Tensors, batches
-from ..tensors import from_json, to_json
+from ..tensors import decode, from_json, to_json
 from .head import CompactHead
 
 if TYPE_CHECKING:
     from ..draft import Draft
+
+AVERAGE_PHOTO = Path(__file__).with_name("average-photo.safetensors")  # its embedding, for each recipe
 
 
 def load(tensors: Tensors, preset: Preset) -> CompactHead:
@@ -88,7 +91,7 @@ def fit(draft: Draft) -> Tensors:
     metric, typical = Metric(metric.scale / np.sqrt(unit), metric.basis), typical / unit
 
     middle = centres.mean(axis=0)
-    points = np.vstack([centres, np.zeros_like(middle)]) - middle
+    points = np.vstack([centres, decode(AVERAGE_PHOTO.read_bytes())[draft.state.preset.recipe]]) - middle
     pulled = metric.apply(points)
     lengths = (pulled * points).sum(axis=1)
     return {
@@ -97,8 +100,8 @@ def fit(draft: Draft) -> Tensors:
         "basis": metric.basis if len(metric.basis) else np.zeros_like(points[:1]),  # ONNX Runtime wants a row
         "centres": pulled[:-1],
         "centre_lengths": lengths[:-1],
-        "zero": pulled[-1:],
-        "zero_length": lengths[-1:],
+        "average": pulled[-1:],
+        "average_length": lengths[-1:],
         "divisors": 1 + 1 / counts,
         **_bends(draft, points, typical),
         "typical": typical,
@@ -126,5 +129,5 @@ def stage(fitted: Tensors, preset: Preset, slack: float) -> Stage:
     constants = {
         name: value for name, value in fitted.items() if name not in ("typical", "counts", "freedom", "sharpness")
     }
-    limits = boundary(fitted["typical"], fitted["counts"], float(fitted["freedom"]), preset.reach, slack)
+    limits = boundary(fitted["typical"], fitted["counts"], float(fitted["freedom"]), slack)
     return Stage(graph("compact"), constants | limits)

@@ -14,8 +14,9 @@ from ..calibration.summary import RANK, Summary
 from ..kinds import Head
 from ..lessons import ClassLesson, review
 from ..runtime import batches as grouped
-from .corrections import Standing, pull_in, push_away
+from .corrections import Standing, pull_in
 from .head import NEGATIVE_RANK, CompactHead
+from .negatives import push_away
 from .scoring import head_in, pool_of
 
 if TYPE_CHECKING:
@@ -33,9 +34,11 @@ def teach(draft: Draft, batches: Mapping[str, Batch], negatives: Batch, replace:
     for name, batch in batches.items():
         if head := _extended(before[name], batch, negatives):
             draft.put(name, head)
-    losses = {
-        name: push_away(draft, name, stack(negatives.examples + negatives.odd)) for name in batches if negatives.photos
-    }
+    losses = {}
+    for name, old in before.items():
+        if more := negatives.summary(set(old.negatives.tolist()) if old else ()):
+            against = more.merged(old.against if old else None, 2 * RANK)
+            losses[name] = push_away(draft, name, against, stack(negatives.examples + negatives.odd))
     for name, standing in standings.items():
         pull_in(draft, name, stack(suspects[name]), standing)
 
@@ -138,4 +141,4 @@ def merge(draft: Draft, name: str, heads: Sequence[Head]) -> None:
             head = _opposed(head, part.against, {*head.negatives.tolist(), *part.negatives.tolist()})
     draft.put(name, head)
     if head.against:  # the centre has moved, and `push` is measured from it
-        push_away(draft, name, head.push[:0])
+        push_away(draft, name, head.against, head.push[:0])

@@ -1,0 +1,95 @@
+"""Training one head's `push` rows by Eq. 7, so that it lets go of photos that are not its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..calibration.summary import RANK, Array, Summary
+from ..errors import needs
+from ..losses import Losses
+from .corrections import Standing
+from .head import PUSH_RANK
+from .scoring import head_in
+
+if TYPE_CHECKING:
+    from ..draft import Draft
+
+# Chosen on training photos. Distances are in units of the boundary that `predict` draws, so r² is 1.
+ALPHA1, ALPHA2 = 1.0, 0.8
+NEAR = 1.05  # negatives beyond this need no push, and pushing them would only cost own photos
+CLEAR = 1.15  # where weight decay balances Eq. 6, which alone would push for ever
+DECAY = 1.0  # on the push that own photos get
+# Rows that each served one photo cost more own photos than one that serves them all. So while negatives come
+# a few at a time, and their summary still describes them well, earlier rows fade and the draws make up for it.
+FEW, FADE = 8, 0.4
+NEW_ROWS, DRAWS, STEPS, RATE = PUSH_RANK // 2, 256, 60, 0.05
+
+
+def push_away(draft: Draft, name: str, against: Summary, negatives: Array) -> Losses:
+    """Add rows for the new `negatives` (m, d), and for whatever else in `against` the head still claims.
+
+    The earlier rows stay, squeezed into the room that is left, and so do the corrections that they made.
+    """
+    head = head_in(draft, draft.state.entry(name).head)
+    random, centre = np.random.default_rng(0), head.own.centre
+    repeated = np.repeat(negatives, max(DRAWS // max(len(negatives), 1), 1), axis=0)  # to weigh as much as the draws
+    others = np.vstack([repeated, against.draw(DRAWS, random)])
+    outside = Standing.of(draft, name, others)
+    own = _fresh_photos(head.own, against, outside, random)
+    inside = Standing.of(draft, name, own)
+    own, others = own - centre, others - centre
+    earlier = np.linalg.svd(others @ head.push.T, full_matrices=False)[2][: PUSH_RANK - NEW_ROWS] @ head.push
+    if len(negatives) <= FEW and against.count <= 8 * FEW:
+        earlier *= FADE
+
+    # The new rows are mixes of whitened negatives, turned so that own photos spread evenly along them.
+    span = outside.metric.apply(np.vstack([against.centre - centre, against.directions[: 2 * RANK]]))
+    span /= np.linalg.norm(span, axis=1, keepdims=True) + 1e-12
+    _, spread, turn = np.linalg.svd(own @ span.T / DRAWS**0.5, full_matrices=False)
+    span = turn @ span / (spread[:, None] + 1e-3 * spread[0] + 1e-12)
+
+    def placed(deviations: Array, at: Standing) -> tuple[Array, Array]:
+        """(n,) D under the earlier rows, and (n, rows of span) where they lie along it."""
+        unit = at.typical / at.boundary
+        squeezed_out = ((deviations @ head.push.T) ** 2).sum(axis=1) - ((deviations @ earlier.T) ** 2).sum(axis=1)
+        return at.distance / at.boundary - unit * squeezed_out, deviations @ span.T * np.sqrt(unit)[:, None]
+
+    base, along = placed(others, outside)
+    near = base <= max(NEAR, base.min())
+    mixes, losses = _descend(*placed(own, inside), inside.rival / inside.boundary, base[near], along[near])
+    draft.put(name, replace(head, push=np.vstack([earlier, mixes @ span])))
+    return losses
+
+
+def _descend(*arrays: Array) -> tuple[Array, Losses]:
+    with needs("Learning from --not photos", "Install it, or correct the bank on another machine."):
+        import torch
+
+    own, own_along, rivals, others, along = map(torch.from_numpy, arrays)
+    _, strength, start = torch.linalg.svd(along / len(along) ** 0.5, full_matrices=False)
+    first = strength[0] + 1e-6
+    mixes = (start[:NEW_ROWS] * (strength[:NEW_ROWS, None] / first) ** 2).requires_grad_()
+    optimiser = torch.optim.Adam([mixes], RATE)
+    for _ in range(STEPS):
+        rows = mixes * (0.5 / first)
+        pushed = (along @ rows.T).square().sum(1)
+        losses = Losses.of(own + (own_along @ rows.T).square().sum(1), rivals[:, None], others + pushed, 1.0)
+        optimiser.zero_grad()
+        (losses.total(ALPHA1, ALPHA2) + ALPHA2 / CLEAR**2 * pushed.mean() + DECAY * rows.square().sum()).backward()
+        optimiser.step()
+    return rows.detach().numpy(), losses.as_floats()
+
+
+def _fresh_photos(own: Summary, against: Summary, at: Standing, random: np.random.Generator) -> Array:
+    """(DRAWS, d) stand-ins for photos of the class that were never taught.
+
+    Draws from its own summary alone would let a row hide in any direction that its few photos missed.
+    So they also vary as the negatives do, and in all directions, until they lie at the typical distance.
+    """
+    known = own.draw(DRAWS, random) + 0.5 * (against.draw(DRAWS, random) - against.centre)
+    noise = random.standard_normal(known.shape, dtype=np.float32) / at.metric.scale
+    missing = max(at.typical * (1 + 1 / own.count) - at.metric.length(known - own.centre).mean(), 0.1 * at.typical)
+    return np.asarray(known + noise * np.sqrt(missing / at.metric.length(noise).mean()), np.float32)
