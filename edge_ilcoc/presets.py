@@ -121,6 +121,7 @@ RESNET_64 = replace(
     mean=(0.480, 0.448, 0.398),  # Tiny-ImageNet's
     deviation=(0.277, 0.269, 0.282),
     training=replace(RESNET.training, alpha1=0.5, alpha2=0.04, epochs=100, learning_rate=2e-3),
+    one_mean=True,  # what this α2 is for: with 19 negatives to a positive, 0.04 weighs as CIFAR-10's 0.8 does
 )
 GREY_28_PROBE = (0.77, 2.87, -1.78, -0.63, -0.6, 0.59, 0.97, 0.61)
 RGB_32_PROBE = (0.51, 0.16, 0.78, 1.35, 0.67, 0.59, -0.6, 0.93)

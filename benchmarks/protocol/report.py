@@ -69,7 +69,10 @@ def plot(experiment: Experiment, curves: Curves, path: Path) -> None:
     axes = figure.subplots()
     for (title, curve), marker in zip(curves.items(), "osv^Dx*", strict=False):
         means, spreads = (np.array([measure(each) for each in curve.values()]) for measure in (fmean, _spread))
-        (line,) = axes.plot(list(curve), means, marker=marker, markersize=5, label=title)
+        style, width = ("-", 2.5) if title == "ILCOC" else ("--", 1.2)  # so that an ablation never hides it
+        (line,) = axes.plot(
+            list(curve), means, style, linewidth=width, marker=marker, markersize=3 * width + 1, label=title
+        )
         axes.fill_between(list(curve), means - spreads, means + spreads, color=line.get_color(), alpha=0.1, linewidth=0)
     axes.set(xlabel="Classes learned", ylabel="Accuracy on all classes so far (%)", ylim=(0, 102))
     axes.set_xticks(np.cumsum([len(task) for task in experiment.tasks]))
