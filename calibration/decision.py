@@ -14,7 +14,7 @@ from .summary import Array
 
 DEFAULT_STRICTNESS = 0.05
 RIVALS = 10  # classes that share the confidence
-SLACKS = np.linspace(-8, 12, 41)  # the range that a site calibration searches
+SLACKS = np.linspace(-4, 20, 49)  # the range that a site calibration searches
 
 
 def slack_for(strictness: float) -> float:
@@ -32,10 +32,10 @@ def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dic
     average, middle, rival = 0.85, 0.21, 0.64  # with the power of `typical`, each test's powers add up to 1
     alone = np.inf if len(counts) == 1 else 0.0
     logs = {
-        "sphere": -0.165 - 0.12 / counts + 0.1 * doubt + 0.07 / len(counts) ** 0.5 + 1.5 * wider,
+        "sphere": -0.128 - 0.12 / counts + 0.1 * doubt + 0.07 / len(counts) ** 0.5 + 0.45 * wider,
         "contrast": -0.034 + 0.29 / counts + 0.31 * doubt + 0.5 * wider + alone,
         "tightest": 0.55 - 1.87 / counts**0.5 + wider,
-        "widest": 1.1 + 3 / counts**0.5 + 2 * wider,
+        "widest": (0.43 + 1.1 / counts**0.5) * slack * abs(slack),
     }
     powers = {"sphere": 1 - average, "contrast": 1 - middle - rival}
     with np.errstate(over="ignore"):

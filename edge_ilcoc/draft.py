@@ -51,6 +51,7 @@ class Draft:
 
     def put(self, name: str, head: Head) -> None:
         """Make `head` the head of the class `name`, new or known."""
+        self.state.refuse_twin(name)
         data = tensors.encode(head.tensors())
         checksum, known = digest(data), self.state.find(name)
         self.files[head_file(checksum)] = data

@@ -78,9 +78,8 @@ class Entry:
 
     def __post_init__(self) -> None:
         as_name(self.name)
-        if not (
-            DIGEST.fullmatch(self.head) and self.lineage.split() and min(self.photos, self.negatives, self.size) >= 0
-        ):
+        counted = 0 < self.photos < 1 << 40 and min(self.negatives, self.size) >= 0
+        if not (DIGEST.fullmatch(self.head) and self.lineage.split() and counted):
             raise ValueError(f"the entry of {self.name!r} is malformed")
 
     @property

@@ -134,8 +134,9 @@ class Embedding(nn.Module):
         x = (pixels - self.mean) * self.gain
         lengths, blocks = zip(*(block for tower in self.towers for block in tower(x)), self.colour(pixels), strict=True)
         # All blocks are scaled at once: a few dozen tiny operators would cost `fast` a twentieth of its time.
-        joined, member = torch.cat(blocks, dim=1), torch.block_diag(*(torch.ones(block.shape[1]) for block in blocks))
-        return joined * ((torch.tensor(lengths) / ((joined * joined) @ member.T).sqrt()) @ member)
+        joined = torch.cat(blocks, dim=1)
+        member = torch.block_diag(*(torch.ones(block.shape[1]) for block in blocks))  # type: ignore[no-untyped-call]
+        return joined.mul((torch.tensor(lengths) / ((joined * joined) @ member.T).sqrt()) @ member)
 
 
 def build(preset: Preset, files: Mapping[Weights, Path], scratch: Path) -> bytes:

@@ -25,6 +25,7 @@ class Standing:
     distance: Array
     boundary: Array
     rival: Array  # the distance to the nearest other class
+    rivals: np.ndarray  # that class's place in the bank
     typical: float
     metric: Metric
 
@@ -33,10 +34,11 @@ class Standing:
         scorer = draft.scorer()
         place = scorer.entries.index(draft.state.entry(name))
         scores = scorer.judge(scorer.state.settings.strictness or DEFAULT_STRICTNESS)(embeddings)
-        rival = np.delete(scores["head_distances"], place, axis=1).min(axis=1, initial=1e30)
+        distances = scores["head_distances"]
+        others = np.where(np.arange(distances.shape[1]) == place, np.float32(1e30), distances)
         metric = Metric(scorer.fitted["scale"], scorer.fitted["basis"])
         typical = float(scorer.fitted["typical"][place])
-        return cls(scores["head_distances"][:, place], scores["boundaries"][:, place], rival, typical, metric)
+        return cls(distances[:, place], scores["boundaries"][:, place], others.min(1), others.argmin(1), typical, metric)
 
     @property
     def limit(self) -> Array:
@@ -65,5 +67,11 @@ def pull_in(draft: Draft, name: str, embeddings: Array, before: Standing) -> Non
     excess = np.maximum(*((each.distance - MARGIN * each.limit) / each.typical for each in (before, after)))[wrong]
     deviations = embeddings[wrong] - head.own.centre
     rows = after.metric.apply(deviations)
-    rows *= (np.sqrt(excess) / np.maximum((rows * deviations).sum(axis=1), 1e-6))[:, None]
+    if len(centres := draft.carried["centres"]) > 1:
+        # Each row is made blind to the way towards its photo's rival, or it would pull that whole class in.
+        ways = centres[after.rivals[wrong]] - head.own.centre
+        blind = after.metric.apply(ways)
+        rows -= blind * ((rows * ways).sum(axis=1) / np.maximum((blind * ways).sum(axis=1), 1e-6))[:, None]
+    # A photo that has little of its own, next to its rival, gets a weaker row than it needs, and is reported.
+    rows *= (np.sqrt(excess) / np.maximum((rows * deviations).sum(axis=1), 0.25 * after.typical))[:, None]
     draft.put(name, replace(head, pull=np.vstack([head.pull, rows])))
