@@ -39,6 +39,7 @@ Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="A source that i
 
 
 def watch(
+    context: typer.Context,
     source: Annotated[str, typer.Argument(envvar="EDGE_ILCOC_SOURCE", help=SOURCE)],
     json: options.Json = False,
     changes: Annotated[bool, typer.Option("--changes", help="Print a line only when the label changes.")] = False,
@@ -57,6 +58,7 @@ def watch(
     crop: options.OwnCrop = None,
 ) -> None:
     """Say what a camera or a stream shows, as it happens. Ctrl-C stops it."""
+    _refuse_strays(context)
     video = edge_ilcoc.Video(source, timeout=timeout)
     with _as_service(), options.opened(bank, device, threads, crop, bars=False) as opened:
         readings = edge_ilcoc.watch(
@@ -79,6 +81,7 @@ def watch(
 
 
 def serve(
+    context: typer.Context,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", help="0 takes any free one.")] = 8000,
     token: Annotated[
@@ -104,6 +107,7 @@ def serve(
     crop: options.OwnCrop = None,
 ) -> None:
     """Teach and predict from a browser, or over HTTP. Ctrl-C stops it."""
+    _refuse_strays(context)
 
     def ready(url: str) -> None:
         output.emit({"url": url}) if json else say("Open ", (url, "bold cyan"), " to teach. Ctrl-C stops the service.")
@@ -120,6 +124,12 @@ def serve(
             preset=preset,
             ready=ready,
         )
+
+
+def _refuse_strays(context: typer.Context) -> None:
+    """Typer's own message would repeat them, passwords and all."""
+    if context.args:
+        context.fail("Too many arguments. Was a URL meant to follow --mqtt or --source?")
 
 
 class _Notices(logging.Handler):

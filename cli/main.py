@@ -41,7 +41,8 @@ app = typer.Typer(
 )
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+        parsing = {"allow_extra_args": command in (live.watch, live.serve)}  # which refuse them in their own words
+        app.command(command.__name__.rstrip("_"), rich_help_panel=panel, context_settings=parsing)(command)
 
 
 def _version(wanted: bool) -> None:

@@ -119,7 +119,8 @@ def _show_class(lesson: ClassLesson, verbose: bool) -> None:
         return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(shown) < len(names) else "")
 
     facts = [f"learned {count(lesson.added, 'photo')}" if lesson.added else "no new photos"]
-    facts += [f"skipped {lesson.skipped} that it had"] * bool(lesson.skipped)
+    skipped = count(lesson.skipped, "repeat") if lesson.photos == lesson.added else f"{lesson.skipped} that it had"
+    facts += [f"skipped {skipped}"] * bool(lesson.skipped)
     facts += [f"{lesson.photos:,} in all"] * (lesson.photos != lesson.added)
     facts += [count(lesson.negatives, "negative")] * bool(lesson.negatives)
     facts += [f"corrected {lesson.corrected}"] * bool(lesson.corrected)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from itertools import cycle
 
+import av
 import numpy as np
 import pytest
 from conftest import TAUGHT, files_in, process
@@ -15,9 +16,12 @@ from filming import film, footage
 from loopback import PASSWORD, Camera, free_port
 from PIL import Image
 
-from edge_ilcoc import Bank, IlcocError, Video
+from edge_ilcoc import Bank, IlcocError, Video, presets
+from edge_ilcoc.backbone import Seen
 from edge_ilcoc.drawings import draw
 from edge_ilcoc.live.addresses import shown
+from edge_ilcoc.live.views import Views
+from edge_ilcoc.photos import Item
 
 VIEWS = 6
 
@@ -67,6 +71,7 @@ def test_a_quick_video_is_read_at_ten_frames_a_second(tmp_path):
     assert len(list(Video(film(tmp_path / "a.mkv", still(60), rate=30)))) == 20
 
 
+@pytest.mark.skipif(not hasattr(av.VideoStream, "set_display_rotation"), reason="this PyAV cannot write such a video")
 def test_a_phones_video_is_turned_upright(tmp_path):
     pixels = np.zeros((48, 64, 3), np.uint8)
     pixels[:8] = 255
@@ -101,6 +106,15 @@ def test_distinct_pictures_in_memory_and_all_photo_files_count_in_full(bank, tmp
     for number, frame in enumerate(still(5)):
         Image.fromarray(frame).save(tmp_path / f"{number}.png")
     assert bank.learn("burst", sorted(tmp_path.glob("*.png"))).classes[0].photos == 5
+
+
+def test_in_a_varied_class_a_stronger_shake_is_still_one_view():
+    preset, random = presets.named("fast"), np.random.default_rng(0)
+    poses = random.normal(size=(60, preset.width))  # with their frames, more than wait at one time
+    frames = np.repeat(poses, 5, axis=0) + random.normal(0, 0.3, (300, preset.width))  # ‖z − z′‖² ≈ 0.17·‖z‖²
+    seen = [Seen(Item("", b"", frame=True), None, place, {"embedding": z}) for place, z in enumerate(frames)]
+    kept = [each.fingerprint for each in Views().distinct(seen, preset, set(), None) if each.values]
+    assert kept == list(range(0, 300, 5))
 
 
 def test_a_view_is_known_in_a_later_lesson_and_new_again_after_undo(bank):
@@ -191,6 +205,7 @@ def test_a_playlist_in_a_video_file_reaches_no_server(tmp_path):
 def test_no_form_of_address_shows_its_password(cli, bank, address):
     address = address.format(PASSWORD, f"127.0.0.1:{free_port()}")
     printed = [cli("predict", address, "--json"), cli("learn", address), shown(address), Video(address)]
+    printed += [cli("watch", "/dev/video97", address), cli("serve", "--port", -1, address)]
     assert PASSWORD not in repr(printed)
 
 

@@ -56,6 +56,11 @@ def test_a_video_file_gives_an_event_for_each_change_and_then_ends(cli, bank, tm
     )
 
 
+def test_a_list_of_frames_plays_like_a_recording(bank):
+    frames = list(footage([one("star"), one("leaf")], 10))
+    assert [each.label for each in watch(bank, frames, steady=1) if each.event == "change"] == ["star", "leaf"]
+
+
 def test_a_slow_reader_gets_the_newest_frame_and_no_backlog(bank):
     lens = Lens(one("star"))
     with closing(watch(bank, lens, steady=1)) as readings:
@@ -118,19 +123,17 @@ def test_it_reconnects_after_the_camera_is_killed_and_after_it_stalls(bank, pict
     assert PASSWORD not in "".join(watcher.out + watcher.err)
 
 
-def test_one_broken_frame_is_passed_over_and_many_make_it_unavailable(bank):
-    lens = Lens(one("star"))
-    frames = iter([b"torn"] * 3)
-    broken = threading.Event()
-    with closing(watch(bank, Video(lambda: next(frames, None) or _unless(broken, lens), timeout=2))) as readings:
+def test_a_few_broken_frames_are_passed_over_and_many_make_it_unavailable(bank):
+    lens, whole = Lens(one("star")), range(20, 1 << 30)
+
+    def camera():
+        frame = lens()
+        return frame if lens.taken in whole else b"torn"
+
+    with closing(watch(bank, Video(camera, timeout=2))) as readings:
         assert next(readings).label == "star"
-        broken.set()
+        whole = range(0)
         assert "not an image" in next_event(readings).problem
-
-
-def _unless(broken, lens):
-    frame = lens()
-    return b"torn" if broken.is_set() else frame
 
 
 def test_an_error_in_the_callers_camera_reaches_the_caller(bank):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from itertools import chain, count, islice, takewhile
 from typing import TypeAlias
 
@@ -80,9 +80,11 @@ class Video:
         source = self._source
         if isinstance(source, str):
             yield from decode(source, self.timeout)
-            return
-        for photo in (source() for _ in count()) if callable(source) else source:
-            yield Frame(photo.copy() if isinstance(photo, np.ndarray | Image.Image) else photo)  # buffers are reused
+        elif isinstance(source, Sized) and isinstance(source, Iterable):  # all there already, so a recording
+            yield from (Frame(photo, number / RATE) for number, photo in enumerate(source))
+        else:
+            for photo in (source() for _ in count()) if callable(source) else source:
+                yield Frame(photo.copy() if isinstance(photo, np.ndarray | Image.Image) else photo)  # a reused buffer
 
     def _sample(self) -> Iterator[Frame]:
         return islice(self._timed(), self.frames)

@@ -17,6 +17,7 @@ import numpy as np
 from PIL import Image
 
 from ..backbone import Seen
+from ..batch import CHUNK
 from ..calibration.summary import Array, Summary
 from ..errors import PhotoError
 from ..photos import Item
@@ -25,10 +26,10 @@ from .addresses import is_video
 from .frames import Frame, Glance, likeness
 from .video import Video
 
-# ‖z − z′‖² / ‖z‖² under which two frames are one view, by preset. Chosen on shaky videos of training photos: a fifth
-# less lets near-copies through, and more begins to join distinct views of a fixed scene.
-SAME_VIEW = {"accurate": 0.05}
+# Two frames are one view if ‖z − z′‖² is under either of these. Both were chosen on shaky videos of training photos.
+SAME_VIEW = {"accurate": 0.05}  # times ‖z‖², by preset; more begins to join distinct views of a fixed scene
 USUAL_SAME_VIEW = 0.025
+CLOSE = 0.3  # times the mean between the class's views: the more a class varies, the more a shake changes a view
 REMEMBERED = 1024  # views that a frame is compared with
 ONE_SCENE = 0.9  # `likeness`: of successive frames over 0.95, and of successive training photos under 0.75
 PEEKED = 8  # pictures that show whether a run of them comes from a camera
@@ -91,20 +92,37 @@ class Views:
         """
         with self._lock:
             recalled = [z for fingerprint, z in self._embeddings.items() if fingerprint in had]
-        kept = _Recent(preset.width, recalled)
         unrecalled = own if len(recalled) < len(had) else None
-        for each in seen:
-            known = each.fingerprint in had
-            if each.item.frame and each.values:
-                z = each.values["embedding"].astype(np.float32)
-                near = SAME_VIEW.get(preset.name, USUAL_SAME_VIEW) * float(z @ z)
+        same = SAME_VIEW.get(preset.name, USUAL_SAME_VIEW)
+        kept = _Recent(preset.width, recalled)
+
+        def settle(waiting: list[Seen]) -> Iterator[Seen]:
+            close = CLOSE * max(_usual_gap([_embedding(each) for each in waiting]), _usual_gap(recalled))
+            for each in waiting:
+                z, known = _embedding(each), each.fingerprint in had
+                near = max(same * float(z @ z), close)
                 # Half of a fresh photo's distance from the nearest one lies within the span of them all.
                 repeat = kept.nearest(z) <= near or (unrecalled is not None and _off_span(z, unrecalled) <= near / 2)
                 if known or not repeat:
                     kept.add(z)
                     self._remember(each.fingerprint, z)
-                known |= repeat
-            yield replace(each, values={}) if known else each
+                yield replace(each, values={}) if known or repeat else each
+
+        # Plain repeats go at once. The rest wait until it is clear how far apart this class's views lie.
+        waiting: list[Seen] = []
+        fresh = _Recent(preset.width)
+        for each in seen:
+            if not (each.item.frame and each.values):
+                yield replace(each, values={}) if each.fingerprint in had else each
+            elif fresh.nearest(z := _embedding(each)) <= same * float(z @ z):
+                yield replace(each, values={})
+            else:
+                fresh.add(z)
+                waiting.append(replace(each, item=replace(each.item, source=b"")))  # its pixels need not wait
+            if len(waiting) == CHUNK:
+                yield from settle(waiting)
+                waiting = []
+        yield from settle(waiting)
 
     def _remember(self, fingerprint: int, embedding: Array) -> None:
         with self._lock:
@@ -116,7 +134,7 @@ class Views:
 class _Recent:
     """The last REMEMBERED embeddings, as one matrix."""
 
-    def __init__(self, width: int, embeddings: Iterable[Array]) -> None:
+    def __init__(self, width: int, embeddings: Iterable[Array] = ()) -> None:
         self._rows, self._lengths = np.empty((REMEMBERED, width), np.float32), np.empty(REMEMBERED, np.float32)
         self._count = 0
         for z in embeddings:
@@ -131,6 +149,15 @@ class _Recent:
         """The squared distance to the nearest."""
         rows, lengths = self._rows[: self._count], self._lengths[: self._count]
         return float((lengths - 2 * np.einsum("nd,d->n", rows, z)).min(initial=np.inf) + z @ z)
+
+
+def _embedding(seen: Seen) -> Array:
+    return np.asarray(seen.values["embedding"], np.float32)
+
+
+def _usual_gap(embeddings: list[Array]) -> float:
+    """The mean squared distance between two of them."""
+    return 2 * float(np.var(embeddings, axis=0, ddof=1).sum()) if len(embeddings) > 1 else 0.0
 
 
 def _off_span(z: Array, summary: Summary) -> float:

@@ -28,8 +28,8 @@ async def uploaded(request: Request, frames: bool = False) -> tuple[list[Item], 
         return [Item("the upload", body, frames)] if body else [], []
     try:
         form = await _InMemory(request.headers, _limited(request), max_files=MOST_FILES).parse()
-    except MultiPartException as error:
-        raise IlcocError(f"The form cannot be read. {error.message}") from error
+    except (MultiPartException, ValueError) as error:
+        raise IlcocError(f"The form cannot be read. {getattr(error, 'message', error)}") from error
     photos: list[Item] = []
     negatives: list[Item] = []
     for name, part in form.multi_items():
