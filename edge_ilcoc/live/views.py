@@ -26,9 +26,9 @@ from .addresses import is_video
 from .frames import Frame, Glance, likeness
 from .video import Video
 
-# Two frames are one view if ‖z − z′‖² is under either of these. Both were chosen on shaky videos of training photos.
-SAME_VIEW = {"accurate": 0.05}  # times ‖z‖², by preset; more begins to join distinct views of a fixed scene
-USUAL_SAME_VIEW = 0.025
+# Two frames are one view if ‖z − z′‖² is under either of these. They were chosen on shaky videos of training photos.
+SAME_VIEW = {"accurate": 0.05, "fast": 0.025}  # times ‖z‖²; more would join distinct views of a fixed scene
+SAME_PIXELS = 0.001  # in its place for a paper preset, whose z is the small image itself
 CLOSE = 0.3  # times the mean between the class's views: the more a class varies, the more a shake changes a view
 REMEMBERED = 1024  # views that a frame is compared with
 ONE_SCENE = 0.9  # `likeness`: of successive frames over 0.95, and of successive training photos under 0.75
@@ -93,7 +93,7 @@ class Views:
         with self._lock:
             recalled = [z for fingerprint, z in self._embeddings.items() if fingerprint in had]
         unrecalled = own if len(recalled) < len(had) else None
-        same = SAME_VIEW.get(preset.name, USUAL_SAME_VIEW)
+        same = SAME_VIEW.get(preset.name, SAME_PIXELS)
         kept = _Recent(preset.width, recalled)
 
         def settle(waiting: list[Seen]) -> Iterator[Seen]:
