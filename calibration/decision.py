@@ -29,11 +29,11 @@ def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dic
     """
     wider = 0.215 * (slack - 1.48)
     doubt = (freedom + 1) ** -0.5  # about W itself
-    average, middle, rival = 0.85, 0.21, 0.64  # with the power of `typical`, each test's powers add up to 1
+    average, middle, rival = 0.85, 0.21, 0.78  # with the power of `typical`, each test's powers add up to 1
     alone = np.inf if len(counts) == 1 else 0.0
     logs = {
         "sphere": -0.128 - 0.12 / counts + 0.1 * doubt + 0.07 / len(counts) ** 0.5 + 0.45 * wider,
-        "contrast": -0.034 + 0.29 / counts + 0.31 * doubt + 0.5 * wider + alone,
+        "contrast": -0.14 + 0.1 / counts + 0.45 * doubt + 0.08 / len(counts) ** 0.5 + 0.5 * wider + alone,
         "tightest": 0.55 - 1.87 / counts**0.5 + wider,
         "widest": (0.43 + 1.1 / counts**0.5) * slack * abs(slack),
     }

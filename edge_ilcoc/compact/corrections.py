@@ -38,7 +38,9 @@ class Standing:
         others = np.where(np.arange(distances.shape[1]) == place, np.float32(1e30), distances)
         metric = Metric(scorer.fitted["scale"], scorer.fitted["basis"])
         typical = float(scorer.fitted["typical"][place])
-        return cls(distances[:, place], scores["boundaries"][:, place], others.min(1), others.argmin(1), typical, metric)
+        return cls(
+            distances[:, place], scores["boundaries"][:, place], others.min(1), others.argmin(1), typical, metric
+        )
 
     @property
     def limit(self) -> Array:

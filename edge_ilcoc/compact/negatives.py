@@ -24,7 +24,8 @@ CLEAR = 1.15  # where weight decay balances Eq. 6, which alone would push for ev
 DECAY = 1.0  # on the push that own photos get
 # Rows that each served one photo cost more own photos than one that serves them all. So while negatives come
 # a few at a time, and their summary still describes them well, earlier rows fade and the draws make up for it.
-FEW, FADE = 8, 0.4
+FEW, MANY, FADE = 8, 64, 0.4
+LET_GO = 0.97  # of MANY negatives, the rows are scaled to let go of this share; the rest cost too many own photos
 NEW_ROWS, DRAWS, STEPS, RATE = PUSH_RANK // 2, 256, 60, 0.05
 
 
@@ -42,7 +43,7 @@ def push_away(draft: Draft, name: str, against: Summary, negatives: Array) -> Lo
     inside = Standing.of(draft, name, own)
     own, others = own - centre, others - centre
     earlier = np.linalg.svd(others @ head.push.T, full_matrices=False)[2][: PUSH_RANK - NEW_ROWS] @ head.push
-    if len(negatives) <= FEW and against.count <= 8 * FEW:
+    if len(negatives) <= FEW and against.count <= MANY:
         earlier *= FADE
 
     # The new rows are mixes of whitened negatives, turned so that own photos spread evenly along them.
@@ -60,6 +61,9 @@ def push_away(draft: Draft, name: str, against: Summary, negatives: Array) -> Lo
     base, along = placed(others, outside)
     near = base <= max(NEAR, base.min())
     mixes, losses = _descend(*placed(own, inside), inside.rival / inside.boundary, base[near], along[near])
+    if against.count > MANY and (claimed := base < 1).sum() > MANY // 2:
+        needed = (1 - base[claimed]) / ((along[claimed] @ mixes.T) ** 2 + 1e-9).sum(axis=1)
+        mixes *= min(np.quantile(needed, LET_GO), 2) ** 0.5
     draft.put(name, replace(head, push=np.vstack([earlier, mixes @ span])))
     return losses
 
