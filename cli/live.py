@@ -188,7 +188,7 @@ def _view(name: str, reading: Reading, changes: list[Reading]) -> RenderableType
     bars.expand, bars.padding = True, (0, 1)
     for each in reading.prediction.candidates[:BARS] if reading.prediction else ():
         colour = "green" if each.label == reading.label else "bright_black"
-        bars.add_row(output._text(each.label), Bar(1, 0, each.confidence, color=colour), f"{each.confidence:.0%}")
-    body = Group(output._text(*_verdict(reading)), "", bars, "", *(output._text(*_line(each)) for each in changes))
-    title, width = output._text(name), min(output.console().width, 72)
+        bars.add_row(output.text(each.label), Bar(1, 0, each.confidence, color=colour), f"{each.confidence:.0%}")
+    body = Group(output.text(*_verdict(reading)), "", bars, "", *(output.text(*_line(each)) for each in changes))
+    title, width = output.text(name), min(output.console().width, 72)
     return Panel(body, title=title, title_align="left", subtitle="Ctrl-C stops", subtitle_align="right", width=width)

@@ -41,14 +41,14 @@ def console(errors: bool = False) -> Console:
     return Console(stderr=errors, markup=False, emoji=False, highlight=False, width=10_000 if piped else None)
 
 
-def _text(*parts: Part) -> Any:
+def text(*parts: Part) -> Any:
     from rich.text import Text
 
     return Text.assemble(*(safe(part) if isinstance(part, str) else (safe(part[0]), part[1]) for part in parts))
 
 
 def say(*parts: Part, errors: bool = False) -> None:
-    console(errors).print(_text(*parts), soft_wrap=True)
+    console(errors).print(text(*parts), soft_wrap=True)
 
 
 def warn(message: str) -> None:
@@ -93,7 +93,7 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[Part]]) -> None:
     )
     shown = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        shown.add_row(*map(_text, row))
+        shown.add_row(*map(text, row))
     console().print(shown)
 
 

@@ -14,7 +14,7 @@ from typing import IO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, JpegImagePlugin, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from .errors import IlcocError, PhotoError
 from .live.addresses import VIDEO_SUFFIXES, is_video, shown
@@ -27,7 +27,7 @@ Dataset: TypeAlias = "str | os.PathLike[str] | Mapping[str, Photos]"
 MOST_BYTES = 256 << 20
 MOST_PIXELS = 64_000_000  # decoded whole
 MOST_JPEG_PIXELS = 260_000_000  # decoded at an eighth of each side
-FORMATS = ("PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # besides JPEG, AVIF and HEIF; none runs another program
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")  # besides AVIF and HEIF; none runs another program
 SUFFIXES = frozenset(".jpg .jpeg .jfif .mpo .png .webp .avif .heic .heif .bmp .gif .tif .tiff .ppm .pgm".split())
 CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})  # and all that starts with a dot
 FOR_VIDEO = "Teach from a video with `edge-ilcoc learn --class NAME VIDEO`, or recognise it with `edge-ilcoc watch`."
@@ -41,7 +41,8 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Our own, lower limit refuses these images with a clearer message.
+# Pillow refuses twice its limit, which a 200-megapixel phone photo passes. Below that, our own limits decide.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MOST_JPEG_PIXELS // 2)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
@@ -177,6 +178,8 @@ def read(item: Item, side: int) -> Pixels:
             raise ValueError(f"it is a {type(source).__name__}, not a path, bytes, a Pillow image or an array")
         with open(source, "rb") as file:
             return _decode(file if file.seekable() else io.BytesIO(file.read(MOST_BYTES + 1)), side)
+    except Image.DecompressionBombError as error:
+        raise PhotoError(f"{item.name} is over {MOST_JPEG_PIXELS // 10**6} megapixels. Save a smaller copy.") from error
     except UnidentifiedImageError as error:
         kinds = "JPEG, PNG, HEIC, AVIF, WebP, TIFF, BMP or GIF"
         raise PhotoError(f"{item.name} is not an image. Give a {kinds} file.") from error
@@ -193,8 +196,6 @@ def fingerprint(pixels: Pixels) -> int:
 def _open(file: IO[bytes]) -> Image.Image:
     start = file.read(12)
     file.seek(0)
-    if start.startswith(b"\xff\xd8\xff"):  # Image.open refuses a 200-megapixel photo before it can be scaled down
-        return JpegImagePlugin.JpegImageFile(file)
     if start[4:8] == b"ftyp":
         from pillow_heif import register_heif_opener  # slow to import, so only on need
 
@@ -208,7 +209,8 @@ def _decode(file: IO[bytes], side: int) -> Pixels:
         raise ValueError(f"it is larger than {MOST_BYTES >> 20} MB. Save a smaller copy")
     file.seek(0)
     image = _open(file)
-    most = MOST_JPEG_PIXELS if image.format == "JPEG" and not image.info.get("progressive") else MOST_PIXELS
+    baseline_jpeg = image.format in ("JPEG", "MPO") and not image.info.get("progressive")
+    most = MOST_JPEG_PIXELS if baseline_jpeg else MOST_PIXELS
     if image.width * image.height > most:
         raise ValueError(f"{image.width}×{image.height} is over {most // 10**6} megapixels. Save a smaller copy")
     image.draft(None, (side, side))  # a JPEG is decoded smaller, and a HEIC's thumbnail used if large enough
