@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 import tempfile
 from functools import cache
@@ -10,8 +11,6 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from PIL import Image, ImageDraw
-
-from edge_ilcoc import Bank
 
 from .photosets import CREDIT, SETS, PhotoSet, arguments, flat, nearest_accuracy, taught
 from .tables import by_set
@@ -80,30 +79,35 @@ def tray(data: PhotoSet, preset: str) -> Runs:
 
 
 def export(data: PhotoSet, preset: str) -> Runs:
-    """Exported models on Pillow's full-size pixels, against `predict`; the float one is what a GPU runs"""
-    paths, figures = flat(data.test), {}
-    truths = np.array([path.parent.name for path in paths])
-    images = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
+    """The exported model on Pillow's full-size pixels, against `predict`"""
+    paths = flat(data.test)
     with taught(data.first(20), preset) as bank:
-        predictions = list(Bank(bank.path).predict_all(paths))
-        ours = np.array([each.label for each in predictions])
-        figures |= {"predict: right": 100 * np.mean(ours == truths), "predict: unknown": 100 * np.mean(ours == None)}  # noqa: E711
-        for form in ("int8", "float"):
-            bank.export(bank.path / "model.onnx", float32=form == "float")
-            session, names = onnxruntime.InferenceSession(bank.path / "model.onnx"), np.array([*bank.classes(), None])
-            labels, confidences = np.array([session.run(["label", "confidence"], {"image": x}) for x in images]).T
-            theirs = names[labels.astype(int)]
-            figures |= {
-                f"{form}: right": 100 * np.mean(theirs == truths),
-                f"{form}: unknown": 100 * np.mean(labels < 0),
-                f"{form}: same answer": 100 * np.mean(theirs == ours),
-                f"{form}: mean gap in confidence": 100
-                * np.mean(abs(confidences - [e.confidence for e in predictions])),
-            }
+        ours = list(bank.predict_all(paths))
+        bank.export(bank.path / "model.onnx")
+        session, names = onnxruntime.InferenceSession(bank.path / "model.onnx"), [*bank.classes(), None]
+    theirs = [session.run(None, {"image": np.asarray(Image.open(path).convert("RGB"))}) for path in paths]
+    pairs = list(zip(ours, theirs, strict=True))
+    return [
+        {
+            "same answer, unknown included": 100 * np.mean([each.label == names[other[0]] for each, other in pairs]),
+            "largest gap in confidence": 100 * float(max(abs(each.confidence - other[1]) for each, other in pairs)),
+        }
+    ]
+
+
+def devices(data: PhotoSet, preset: str) -> Runs:
+    """Taught and served with the int8 graph, which a CPU runs, or the float one, which a GPU does"""
+    figures, forms = {}, {"int8": False, "float": True}
+    for teacher, server in itertools.product(forms, forms):
+        with taught(data.first(20), preset, floats=forms[teacher]) as bank:
+            bank.floats = forms[server]
+            result = bank.evaluate(data.test)
+        figures[f"{teacher} → {server}: nearest class right"] = 100 * result.nearest_accuracy
+        figures[f"{teacher} → {server}: called unknown"] = 100 * result.known_rejected
     return [figures]
 
 
-PARTS = {part.__name__: part for part in (photos, order, lopsided, tray, export)}
+PARTS = {part.__name__: part for part in (photos, order, lopsided, tray, export, devices)}
 
 if __name__ == "__main__":
     chosen = arguments(__doc__, PARTS)

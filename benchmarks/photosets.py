@@ -15,6 +15,7 @@ from pathlib import Path
 from edge_ilcoc import Bank, presets
 from edge_ilcoc.backbone import Backbone, Seen, quietly
 from edge_ilcoc.calibration.summary import Array
+from edge_ilcoc.floats import to_float
 from edge_ilcoc.photos import Item
 from edge_ilcoc.runtime import Tensors
 from edge_ilcoc.state import WHOLE, Crop, State
@@ -101,25 +102,29 @@ class _Remembering(Backbone):
 
 
 @cache
-def _backbone(name: str) -> _Remembering:
-    backbone = _Remembering(presets.named(name), obtain(presets.named(name), quietly))
+def _backbone(name: str, floats: bool) -> _Remembering:
+    model = obtain(presets.named(name), quietly)
+    backbone = _Remembering(presets.named(name), to_float(model) if floats else model)
     backbone.seen = {}
     return backbone
 
 
-class _QuickBank(Bank):
+class QuickBank(Bank):
+    floats = False  # run the float graph, as a GPU would
+
     def _backbone_of(self, state: State) -> Backbone:
-        return _backbone(state.preset.name)
+        return _backbone(state.preset.name, self.floats)
 
     def _new_backbone(self, preset: presets.Preset) -> Backbone:
-        return _backbone(preset.name)
+        return _backbone(preset.name, self.floats)
 
 
 @contextmanager
-def taught(classes: Classes, preset: str, singly: bool = False) -> Iterator[Bank]:
+def taught(classes: Classes, preset: str, singly: bool = False, floats: bool = False) -> Iterator[QuickBank]:
     """A scratch bank that knows these classes. It is for measuring accuracy, never time."""
     with tempfile.TemporaryDirectory() as folder:
-        bank = _QuickBank(folder)
+        bank = QuickBank(folder)
+        bank.floats = floats
         for lesson in [{label: paths} for label, paths in classes.items()] if singly else [classes]:
             bank.learn_all(lesson, preset=preset)
         yield bank
