@@ -32,18 +32,6 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     ],
 }
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for panel, commands in PANELS.items():
-    for command in commands:
-        parsing = {"allow_extra_args": command in (live.watch, live.serve)}  # which refuse them in their own words
-        app.command(command.__name__.rstrip("_"), rich_help_panel=panel, context_settings=parsing)(command)
-
 
 def _version(wanted: bool) -> None:
     if wanted:
@@ -51,7 +39,6 @@ def _version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def main(
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
@@ -63,6 +50,23 @@ def main(
     """
 
 
+def _app(asked: str | None) -> typer.Typer:
+    """With only the command that was `asked` for, if there is one: Typer spends a millisecond on each."""
+    app = typer.Typer(
+        callback=main,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    named = {each.__name__.rstrip("_"): (each, panel) for panel, commands in PANELS.items() for each in commands}
+    for name, (command, panel) in named.items():
+        if name == asked or asked not in named:
+            app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
 def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -70,7 +74,7 @@ def run() -> None:
     warnings.showwarning = lambda message, *_, **__: output.warn(str(message))
     warnings.filterwarnings("ignore", module="PIL")  # odd metadata in a photo that decodes well
     try:
-        app(prog_name="edge-ilcoc")
+        _app(sys.argv[1] if sys.argv[1:] else None)(prog_name="edge-ilcoc")
     except (IlcocError, OSError) as error:
         output.fail(str(error))
         sys.exit(1)

@@ -3,34 +3,36 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .bank import Bank
-from .errors import DamageError, DamageWarning, IlcocError, PhotoError
-from .predictions import Candidate, Prediction
-
 __version__ = "0.1.0"
-__all__ = [
-    "Bank",
-    "Candidate",
-    "DamageError",
-    "DamageWarning",
-    "IlcocError",
-    "PhotoError",
-    "Prediction",
-    "Reading",
-    "Video",
-    "serve",
-    "watch",
-]
 
 if TYPE_CHECKING:
-    from .live.readings import Reading
-    from .live.video import Video
-    from .live.watching import watch
-    from .server.serving import serve
-else:  # imported on first use, so that `predict` starts sooner
-    _HOMES = {"Reading": "live.readings", "Video": "live.video", "watch": "live.watching", "serve": "server.serving"}
+    from .bank import Bank as Bank
+    from .errors import DamageError as DamageError
+    from .errors import DamageWarning as DamageWarning
+    from .errors import IlcocError as IlcocError
+    from .errors import PhotoError as PhotoError
+    from .live.readings import Reading as Reading
+    from .live.video import Video as Video
+    from .live.watching import watch as watch
+    from .predictions import Candidate as Candidate
+    from .predictions import Prediction as Prediction
+    from .server.serving import serve as serve
+else:  # each is imported on first use, so that a program waits only for what it needs
+    _HOMES = {
+        "Bank": "bank",
+        **dict.fromkeys(("DamageError", "DamageWarning", "IlcocError", "PhotoError"), "errors"),
+        **dict.fromkeys(("Candidate", "Prediction"), "predictions"),
+        "Reading": "live.readings",
+        "Video": "live.video",
+        "watch": "live.watching",
+        "serve": "server.serving",
+    }
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+    def __dir__():
+        return [*__all__, "__version__"]
