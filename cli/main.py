@@ -63,7 +63,8 @@ def _app(asked: str | None) -> typer.Typer:
     named = {each.__name__.rstrip("_"): (each, panel) for panel, commands in PANELS.items() for each in commands}
     for name, (command, panel) in named.items():
         if name == asked or asked not in named:
-            app.command(name, rich_help_panel=panel)(command)
+            parsing = {"allow_extra_args": command in (live.watch, live.serve)}  # they refuse them, hiding passwords
+            app.command(name, rich_help_panel=panel, context_settings=parsing)(command)
     return app
 
 

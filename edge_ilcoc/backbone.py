@@ -37,6 +37,7 @@ class Seen:
     error: str | None = None
     fingerprint: int = 0
     values: Tensors = field(default_factory=dict)  # its row of the embedding, and of each later stage's outputs
+    repeat: bool = False  # of a photo or a view that its class has already
 
 
 class Backbone:

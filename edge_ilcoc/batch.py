@@ -41,6 +41,7 @@ class Batch:
     unreadable: list[str] = field(default_factory=list)  # the message for each
     examples: list[Example] = field(default_factory=list)  # a fair sample, in no order that depends on the caller
     odd: list[Example] = field(default_factory=list)
+    repeat: Example | None = None  # a frame given alone, which adds no view but may be meant as a correction
     _waiting: list[Example] = field(default_factory=list)
     _summary: Summary | None = None
 
@@ -49,7 +50,10 @@ class Batch:
             self.unreadable.append(seen.error)
             return
         self.given += 1
-        if seen.values and seen.fingerprint not in self.photos:
+        self.repeat = None
+        if seen.repeat and self.given == 1:
+            self.repeat = Example(seen.item.name, seen.fingerprint, seen.values["embedding"])
+        elif seen.values and not seen.repeat and seen.fingerprint not in self.photos:
             self.photos.add(seen.fingerprint)
             self._waiting.append(Example(seen.item.name, seen.fingerprint, seen.values["embedding"]))
             if self.room is not None and len(self._waiting) == CHUNK:

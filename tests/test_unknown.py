@@ -1,5 +1,7 @@
 """Unknown, confidence, calibration and corrections."""
 
+import io
+
 import numpy as np
 import pytest
 from conftest import STRANGER, TAUGHT, files_in
@@ -74,6 +76,20 @@ def test_one_photo_corrects_a_large_class(bank):
     (lesson,) = bank.learn("star", odd).classes
     assert (lesson.corrected, lesson.uncorrected, bank.predict(odd).label) == (1, [], "star")
     assert labels(bank, draw("orange", 10, seed=8)) == ["orange"] * 10
+
+
+def test_a_frame_corrects_a_class_that_has_nearly_the_same_view(bank):
+    scene = draw(STRANGER, 1)[0]
+    bank.learn("good", scene)
+    marked = scene.copy()
+    ImageDraw.Draw(marked).circle((128, 128), 3, "red")
+    marked.save(file := io.BytesIO(), "PNG")
+    bank.learn("bad", file.getvalue())
+    ImageDraw.Draw(marked).circle((131, 128), 2, "red")
+    assert bank.predict(marked).label == "bad"
+    (lesson,) = bank.learn("good", marked).classes
+    assert (lesson.added, lesson.corrected + len(lesson.uncorrected)) == (0, 1)
+    assert (bank.predict(marked).label == "good") == bool(lesson.corrected)
 
 
 def test_a_correction_that_did_not_take_is_reported(bank):

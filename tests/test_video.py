@@ -113,7 +113,7 @@ def test_in_a_varied_class_a_stronger_shake_is_still_one_view():
     poses = random.normal(size=(60, preset.width))  # with their frames, more than wait at one time
     frames = np.repeat(poses, 5, axis=0) + random.normal(0, 0.3, (300, preset.width))  # ‖z − z′‖² ≈ 0.17·‖z‖²
     seen = [Seen(Item("", b"", frame=True), None, place, {"embedding": z}) for place, z in enumerate(frames)]
-    kept = [each.fingerprint for each in Views().distinct(seen, preset, set(), None) if each.values]
+    kept = [each.fingerprint for each in Views().distinct(seen, preset, set(), None) if not each.repeat]
     assert kept == list(range(0, 300, 5))
 
 

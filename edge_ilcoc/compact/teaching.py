@@ -72,6 +72,8 @@ def _suspects(batch: Batch, head: CompactHead | None) -> list[Example]:
     """The photos that may have been given because they were wrongly answered."""
     if head is None or not batch.complete or len(batch.examples) > MOST_CORRECTIONS:
         return []
+    if batch.repeat:
+        return [batch.repeat]
     repeated = batch.photos.issuperset(head.photos.tolist())  # the whole folder again is no complaint about its photos
     known = set(head.photos.tolist()) if repeated else set()
     return [example for example in batch.examples if example.fingerprint not in known]

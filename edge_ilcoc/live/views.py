@@ -86,7 +86,7 @@ class Views:
         return Footage(replace(item, frame=_is_raw(item)) for item in items)
 
     def distinct(self, seen: Iterable[Seen], preset: Preset, had: set[int], own: Summary | None) -> Iterator[Seen]:
-        """Strip the embedding from each frame that repeats a view, as from a photo that the class `had`.
+        """Mark each frame that repeats a view, and each photo that the class `had`.
 
         `own` summarises the class as it is, for the views that other processes taught it.
         """
@@ -106,16 +106,16 @@ class Views:
                 if known or not repeat:
                     kept.add(z)
                     self._remember(each.fingerprint, z)
-                yield replace(each, values={}) if known or repeat else each
+                yield replace(each, repeat=known or repeat)
 
         # Plain repeats go at once. The rest wait until it is clear how far apart this class's views lie.
         waiting: list[Seen] = []
         fresh = _Recent(preset.width)
         for each in seen:
             if not (each.item.frame and each.values):
-                yield replace(each, values={}) if each.fingerprint in had else each
+                yield replace(each, repeat=each.fingerprint in had)
             elif fresh.nearest(z := _embedding(each)) <= same * float(z @ z):
-                yield replace(each, values={})
+                yield replace(each, repeat=True)
             else:
                 fresh.add(z)
                 waiting.append(replace(each, item=replace(each.item, source=b"")))  # its pixels need not wait
