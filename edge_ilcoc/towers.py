@@ -152,7 +152,7 @@ def build(preset: Preset, files: Mapping[Weights, Path], scratch: Path) -> bytes
                 file,
                 input_names=["pixels"],
                 output_names=["embedding"],
-                dynamic_shapes=({0: torch.export.Dim("n")},),
+                dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
                 opset_version=20,
                 dynamo=True,
                 external_data=False,

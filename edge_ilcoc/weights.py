@@ -50,7 +50,13 @@ def _build(preset: Preset, progress: Progress) -> bytes:
         from . import towers
 
         with tempfile.TemporaryDirectory() as folder:
-            model = towers.build(preset, files, Path(folder))
+            try:
+                model = towers.build(preset, files, Path(folder))
+            except Exception as error:  # torch's exporter changes with each release
+                raise IlcocError(
+                    f"This release of torch could not build the backbone ({type(error).__name__})."
+                    f" Upgrade torch, timm and onnxscript. {bring}"
+                ) from error
     progress(task, 1, 1)
     return model
 
