@@ -102,7 +102,7 @@ def _standard_input() -> Iterator[bytes | list[str]]:
     rest, any_given = b"", False
     while (chunk := stream.read1()) or rest:
         lines, _, rest = (rest + (chunk or b"\n")).rpartition(b"\n")
-        if paths := [os.fsdecode(line).removeprefix("\ufeff") for line in lines.splitlines() if line.strip()]:
+        if paths := [os.fsdecode(line.strip()).removeprefix("\ufeff") for line in lines.splitlines() if line.strip()]:
             any_given = True
             yield paths
     if not any_given:

@@ -14,7 +14,7 @@ from .losses import Losses
 from .state import Entry
 
 FEWEST_FOR_ESTIMATE = 3
-STRAY = 3.0  # times the class's median distance; under 1% of true members lie that far
+STRAY = 3.0  # times the class's median distance. A photo about as near to the average photo is a stray sooner
 NARROW = 0.1  # a `spread` under this is one view over and over; hands in a fixed scene have 0.3
 GOOD = 0.9
 
@@ -55,12 +55,16 @@ class Lesson:
 def review(
     lesson: ClassLesson, labels: Sequence[str], examples: Sequence[Example], fair: int, distances: Array, spread: float
 ) -> ClassLesson:
-    """Add what held-out `distances` (examples, classes) show. The first `fair` examples are a fair sample."""
-    own, nearest = labels.index(lesson.name), distances.argmin(axis=1)
+    """Add what held-out `distances` show. The first `fair` examples are a fair sample.
+
+    distances: (examples, classes + 1), of which the last is to the average photo.
+    """
+    own, nearest = labels.index(lesson.name), distances[:, :-1].argmin(axis=1)
     lookalikes = {example.name: labels[best] for example, best in zip(examples, nearest, strict=True) if best != own}
     rival = next((name for name, _ in Counter(lookalikes.values()).most_common(1)), None)
     accuracy = float((nearest[:fair] == own).mean()) if len(labels) > 1 and fair >= FEWEST_FOR_ESTIMATE else None
-    far = np.flatnonzero(distances[:, own] > STRAY * np.median(distances[:fair, own]))
+    usual = np.median(distances[:fair, own])
+    far = np.flatnonzero(distances[:, own] > np.clip(0.9 * distances[:, -1], 1.2 * usual, STRAY * usual))
     strays = [examples[place].name for place in sorted(far.tolist(), key=lambda place: -distances[place, own])]
     advice = lesson.advice or "More photos would add little."
     if spread < NARROW:

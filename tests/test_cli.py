@@ -48,7 +48,7 @@ def test_standard_input_takes_a_photo_or_paths_as_windows_saves_them(bank, pictu
     assert [(e["path"], e["label"]) for e in lines(process("predict", "--json", input=star.read_bytes()))] == [
         ("-", "star")
     ]
-    listing = f"\ufeff{star}\r\n\r\n{leaf}".encode()
+    listing = f"\ufeff{star} \r\n\r\n{leaf}".encode()
     assert [each["label"] for each in lines(process("predict", "-", "--json", input=listing))] == ["star", "leaf"]
     assert "was empty" in process("predict", input=b"").err
 

@@ -35,6 +35,10 @@ def head_in(draft: Draft, checksum: str) -> CompactHead:
     return head
 
 
+def average_photo(preset: Preset) -> Array:
+    return np.asarray(decode(AVERAGE_PHOTO.read_bytes())[preset.recipe], np.float32)
+
+
 def pool_of(draft: Draft) -> Pool:
     """The pool that the last `fit` used."""
     return Pool(draft.carried["sketch"], draft.carried["scatter"], float(draft.carried["freedom"]))
@@ -91,7 +95,7 @@ def fit(draft: Draft) -> Tensors:
     metric, typical = Metric(metric.scale / np.sqrt(unit), metric.basis), typical / unit
 
     middle = centres.mean(axis=0)
-    points = np.vstack([centres, decode(AVERAGE_PHOTO.read_bytes())[draft.state.preset.recipe]]) - middle
+    points = np.vstack([centres, average_photo(draft.state.preset)]) - middle
     pulled = metric.apply(points)
     lengths = (pulled * points).sum(axis=1)
     return {

@@ -17,7 +17,7 @@ from ..runtime import batches as grouped
 from .corrections import Standing, pull_in
 from .head import NEGATIVE_RANK, CompactHead
 from .negatives import push_away
-from .scoring import head_in, pool_of
+from .scoring import average_photo, head_in, pool_of
 
 if TYPE_CHECKING:
     from ..draft import Draft
@@ -117,13 +117,15 @@ def _held_out(
         return {}
     scorer, pool = draft.scorer(), pool_of(draft)
     reviews: dict[str, tuple[list[Example], int, np.ndarray]] = {}
+    centres = np.vstack([draft.carried["centres"], average_photo(draft.state.preset)])
+    counts = np.append(scorer.fitted["counts"], np.float32("inf"))
     places = {entry: place for place, entry in enumerate(scorer.entries)}
     for names in grouped(samples, max(REVIEWED_TOGETHER // max(len(each) for each, _ in samples.values()), 1)):
         entries = [draft.state.entry(name) for name in names]
         earlier = pool.plus([head_in(draft, entry.head).own for entry in entries], -1)
         earlier = earlier.plus([old.own for name in names if (old := before[name])])
         taught = [(places[entry], stack(samples[name][0])) for name, entry in zip(names, entries, strict=True)]
-        distances = leave_one_out(earlier, pool, taught, draft.carried["centres"], scorer.fitted["counts"])
+        distances = leave_one_out(earlier, pool, taught, centres, counts)
         reviews |= {name: (*samples[name], each) for name, each in zip(names, distances, strict=True)}
     return reviews
 
