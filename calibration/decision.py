@@ -1,6 +1,6 @@
 """The constants behind "unknown" and confidence. docs/method.md explains the rule.
 
-They were fitted once, on training photos only, over banks of 1 to 41 classes and 1 to 80 photos a class.
+They were fitted on training photos only, over banks of 1 to 50 classes and 1 to 60 photos a class.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from .summary import Array
 
 DEFAULT_STRICTNESS = 0.05
 RIVALS = 10  # classes that share the confidence
+SPHERE, RIVAL = 0.15, 1.28  # powers: of the typical distance in one test, and of the rival's in another
 SLACKS = np.linspace(-4, 20, 49)  # the range that a site calibration searches
 
 
@@ -22,28 +23,26 @@ def slack_for(strictness: float) -> float:
     return -NormalDist().inv_cdf(strictness) if strictness > 0 else 200.0
 
 
-def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dict[str, Array]:
+def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dict[str, np.ndarray]:
     """The inputs with which `compact.onnxtxt` draws each class's boundary r².
 
     typical, counts: (classes,).
     """
-    wider = 0.215 * (slack - 1.48)
-    doubt = (freedom + 1) ** -0.5  # about W itself
-    average, middle, rival = 0.85, 0.21, 0.78  # with the power of `typical`, each test's powers add up to 1
-    alone = np.inf if len(counts) == 1 else 0.0
+    wider, classes = 0.215 * (slack - 1.48), len(counts)
+    doubt, few = (freedom + 1) ** -0.5, classes**-0.5  # about W itself, and about what else there is
+    lacking = {1: np.inf, 2: 0.07}.get(classes, 0.0)  # with no third class, the second stands in, or none
     logs = {
-        "sphere": -0.128 - 0.12 / counts + 0.1 * doubt + 0.07 / len(counts) ** 0.5 + 0.45 * wider,
-        "contrast": -0.14 + 0.1 / counts + 0.45 * doubt + 0.08 / len(counts) ** 0.5 + 0.5 * wider + alone,
-        "tightest": 0.55 - 1.87 / counts**0.5 + wider,
-        "widest": (0.43 + 1.1 / counts**0.5) * slack * abs(slack),
+        "sphere": SPHERE * np.log(typical) - 0.128 - 0.12 / counts + 0.1 * doubt + 0.07 * few + 0.45 * wider,
+        "contrast": -0.044 + 0.28 / counts + 0.24 * doubt - 0.23 * few + 0.5 * wider + lacking,
+        "tightest": np.log(typical) + 0.55 - 1.87 / counts**0.5 + wider,
+        "widest": np.log(typical) + (0.43 + 1.1 / counts**0.5) * slack * abs(slack),
     }
-    powers = {"sphere": 1 - average, "contrast": 1 - middle - rival}
     with np.errstate(over="ignore"):
-        factors = {
-            name: (typical ** powers.get(name, 1) * np.exp(log)).astype(np.float32) for name, log in logs.items()
-        }
-    exponents = {"average_power": average, "middle_power": middle, "rival_power": rival}
-    return factors | {name: np.array(value, np.float32) for name, value in exponents.items()}
+        factors = {name: np.exp(log).astype(np.float32) for name, log in logs.items()}
+    # Each test's powers add up to 1, so that it has the unit of D.
+    powers = {"average_power": 1 - SPHERE, "middle_power": 1 - RIVAL, "rival_power": RIVAL}
+    places = {"podium": np.array([min(classes, 3)]), "runner_up": np.array([min(classes, 2) - 1])}
+    return factors | places | {name: np.array(value, np.float32) for name, value in powers.items()}
 
 
 def sharpness_for(counts: Array) -> float:

@@ -146,4 +146,4 @@ def _show_class(lesson: ClassLesson, verbose: bool) -> None:
             ", ".join(f"{name.replace('_', '-')} {value:.4f}" for name, value in vars(lesson.losses).items()),
         )
     elif verbose:
-        say(("  No losses to show: without --not, the head is solved in closed form.", "dim"))
+        say(("  No losses to show: this lesson needed no gradient descent.", "dim"))

@@ -8,12 +8,19 @@ from collections.abc import Sequence
 import onnx
 from onnx import compose, helper, numpy_helper
 
+from .errors import IlcocError
 from .graphs import graph
 from .runtime import Stage
+
+MOST_BYTES = 2**31 - 2**24
 
 
 def join(stages: Sequence[Stage], labels: Sequence[str], state_id: str) -> bytes:
     """Stages connect by the names of their inputs and outputs. Their constants become initialisers."""
+    if sum(len(stage.model) + sum(each.nbytes for each in stage.constants.values()) for stage in stages) > MOST_BYTES:
+        raise IlcocError(
+            "This bank is over ONNX's limit of 2 GB. Pack some of its classes into another, and export that."
+        )
     stages = [*stages, Stage(graph("answer"))]
     models = [onnx.load_from_string(stage.model) for stage in stages]
     parts = [

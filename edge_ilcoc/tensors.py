@@ -13,6 +13,7 @@ from safetensors.numpy import load, save
 from .calibration.summary import Array
 from .runtime import Tensors
 
+ANY_COUNT = range(1 << 40)
 MALFORMED = (SafetensorError, ValueError, KeyError, TypeError)  # what reading a bad file can raise
 
 

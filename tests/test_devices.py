@@ -48,4 +48,4 @@ def test_a_bank_taught_on_one_device_serves_on_the_other(gpu, pictures, tmp_path
             result = Bank(tmp_path / teacher, device=server).evaluate(pictures / "test")
             assert result.recall == dict.fromkeys([*TAUGHT, STRANGER], 1)
             strangeness.append([each.prediction.strangeness for each in result.outcomes])
-    assert 0 < np.abs(np.log(strangeness) - np.log(strangeness[0])).mean() < 0.1  # drawings vary little more than int8 rounds
+    assert 0 < np.abs(np.log(strangeness) - np.log(strangeness[0])).mean() < 0.1  # int8 rounding shows on drawings

@@ -9,12 +9,11 @@ import numpy as np
 from ..batch import Fingerprints
 from ..calibration.summary import RANK, Array, Summary, strongest
 from ..runtime import Tensors
-from ..tensors import expect, from_int8, to_int8
+from ..tensors import ANY_COUNT, expect, from_int8, to_int8
 
 MOST_BYTES = 200_000  # of a file, besides 8 bytes a photo
 PUSH_RANK = 8
 NEGATIVE_RANK = 12
-ANY_COUNT = range(1 << 40)
 
 
 @dataclass(frozen=True)

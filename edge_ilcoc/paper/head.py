@@ -11,10 +11,9 @@ from ..calibration.summary import Array
 from ..errors import IlcocError
 from ..presets import Preset, Training
 from ..runtime import Tensors
-from ..tensors import expect
+from ..tensors import ANY_COUNT, expect
 from . import layout
 
-ANY_COUNT = range(1 << 40)
 TAIL = 0.05  # the share of a class's photos that may lie beyond its `reach`
 
 
