@@ -31,8 +31,10 @@ def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dic
     wider, classes = 0.215 * (slack - 1.48), len(counts)
     doubt, few = (freedom + 1) ** -0.5, classes**-0.5  # about W itself, and about what else there is
     lacking = {1: np.inf, 2: 0.07}.get(classes, 0.0)  # with no third class, the second stands in, or none
+    # Until some class has two photos `typical` is only a guess, so the sphere does without it.
+    power, guess = (SPHERE, 0.0) if freedom else (0.0, -0.2)
     logs = {
-        "sphere": SPHERE * np.log(typical) - 0.128 - 0.12 / counts + 0.1 * doubt + 0.07 * few + 0.45 * wider,
+        "sphere": power * np.log(typical) + guess - 0.128 - 0.12 / counts + 0.1 * doubt + 0.07 * few + 0.45 * wider,
         "contrast": -0.044 + 0.28 / counts + 0.24 * doubt - 0.23 * few + 0.5 * wider + lacking,
         "tightest": np.log(typical) + 0.55 - 1.87 / counts**0.5 + wider,
         "widest": np.log(typical) + (0.43 + 1.1 / counts**0.5) * slack * abs(slack),
@@ -40,7 +42,7 @@ def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dic
     with np.errstate(over="ignore"):
         factors = {name: np.exp(log).astype(np.float32) for name, log in logs.items()}
     # Each test's powers add up to 1, so that it has the unit of D.
-    powers = {"average_power": 1 - SPHERE, "middle_power": 1 - RIVAL, "rival_power": RIVAL}
+    powers = {"average_power": 1 - power, "middle_power": 1 - RIVAL, "rival_power": RIVAL}
     places = {"podium": np.array([min(classes, 3)]), "runner_up": np.array([min(classes, 2) - 1])}
     return factors | places | {name: np.array(value, np.float32) for name, value in powers.items()}
 

@@ -25,9 +25,10 @@ def test_classes_taught_one_at_a_time_are_found_and_a_stranger_is_unknown(preset
     assert result.recall[STRANGER] == 1
 
 
-def test_one_photo_of_one_class_is_enough():
+@pytest.mark.parametrize("preset", ["accurate", "fast"])
+def test_one_photo_of_one_class_is_enough(preset):
     bank = Bank()
-    bank.learn("orange", draw("orange", 1))
+    bank.learn("orange", draw("orange", 1), preset=preset)
     unrelated = Image.effect_mandelbrot((256, 256), (-0.8, 0.1, -0.7, 0.2), 100)
     assert [each.label for each in bank.predict_all([*draw("orange", 3, seed=1), unrelated])] == [*["orange"] * 3, None]
 
