@@ -32,7 +32,7 @@ def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dic
     doubt, few = (freedom + 1) ** -0.5, classes**-0.5  # about W itself, and about what else there is
     lacking = {1: np.inf, 2: 0.07}.get(classes, 0.0)  # with no third class, the second stands in, or none
     # Until some class has two photos `typical` is only a guess, so the sphere does without it.
-    power, guess = (SPHERE, 0.0) if freedom else (0.0, -0.2)
+    power, guess = (SPHERE, 0.0) if freedom else (0.0, -0.25)
     logs = {
         "sphere": power * np.log(typical) + guess - 0.128 - 0.12 / counts + 0.1 * doubt + 0.07 * few + 0.45 * wider,
         "contrast": -0.044 + 0.28 / counts + 0.24 * doubt - 0.23 * few + 0.5 * wider + lacking,
