@@ -108,7 +108,7 @@ class Backbone:
         side = self.preset.pixels
         corners = np.array([[top, left], [top + height, left + width]], np.float32)
         return Stage(
-            graph("resize"), {"crop_from": corners[0], "crop_to": corners[1], "square": np.array([1, side, side, 3])}
+            graph("resize"), {"crop_from": corners[0], "crop_to": corners[1], "square": np.array([1, 3, side, side])}
         )
 
     def see(
@@ -143,13 +143,16 @@ class Backbone:
                     wanted.append(seen)
                     squares.append(resize(image=image)["pixels"])
             if wanted:
-                values = session({"pixels": squares[0] if len(squares) == 1 else np.concatenate(squares)})
+                # On the CPU photos run singly: int8 scales span the batch, so neighbours would change an answer.
+                inputs = [np.concatenate(squares)] if self._gpu else squares
+                values = {"embedding": np.concatenate([session({"pixels": each})["embedding"] for each in inputs])}
                 values |= then(values["embedding"]) if then else {}
                 for row, seen in enumerate(wanted):
                     seen.values = {name: value[row] for name, value in values.items()}
             return results
 
-        # On the CPU a batch is one photo: int8 scales span the batch, so neighbours would change an answer.
-        grouped = runtime.batches(items, runtime.GPU_BATCH if self._gpu else 1)
+        # Of a long list, workers take several photos at a time, and so wait less for each other in Python.
+        share = min(max(len(items) // (8 * self.threads), 1), 8) if isinstance(items, Sized) else 1
+        grouped = runtime.batches(items, runtime.GPU_BATCH if self._gpu else share)
         for results in runtime.overlapped(work, grouped, 1 if alone else self.threads):
             yield from results
