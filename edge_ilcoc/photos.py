@@ -9,8 +9,9 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,9 @@ from PIL import Image, UnidentifiedImageError
 
 from .errors import IlcocError, PhotoError
 from .live.addresses import VIDEO_SUFFIXES, is_video, shown
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 Pixels: TypeAlias = NDArray[np.uint8]
 Photo: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | Pixels | Item"
@@ -214,7 +218,17 @@ def _decode(file: IO[bytes], side: int) -> Pixels:
     if image.width * image.height > most:
         raise ValueError(f"{image.width}×{image.height} is over {most // 10**6} megapixels. Save a smaller copy")
     image.draft(None, (side, side))  # a JPEG is decoded smaller, and a HEIC's thumbnail used if large enough
+    if image.format in ("HEIF", "AVIF"):
+        return _one_at_a_time().submit(_pixels, image, side).result()
     return _pixels(image, side)
+
+
+@cache
+def _one_at_a_time() -> Executor:
+    """For decoders that use all cores themselves. Each thread that ran one would keep 100 MB of a phone photo's."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(1)
 
 
 def _from_array(array: Pixels, side: int) -> Pixels:

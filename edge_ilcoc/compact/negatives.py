@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,7 +26,8 @@ DECAY = 1.0  # on the push that own photos get
 # a few at a time, and their summary still describes them well, earlier rows fade and the draws make up for it.
 FEW, MANY, FADE = 8, 64, 0.4
 LET_GO = 0.97  # of MANY negatives, the rows are scaled to let go of this share; the rest cost too many own photos
-NEW_ROWS, DRAWS, STEPS, RATE = PUSH_RANK // 2, 256, 60, 0.05
+NEW_ROWS, DRAWS, STEPS = PUSH_RANK // 2, 256, 60
+ADAM: dict[str, Any] = {"lr": 0.05, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
 
 
 def push_away(draft: Draft, name: str, against: Summary, negatives: Array) -> Losses:
@@ -71,19 +72,20 @@ def push_away(draft: Draft, name: str, against: Summary, negatives: Array) -> Lo
 def _descend(*arrays: Array) -> tuple[Array, Losses]:
     with needs("Learning from --not photos", "Install it, or correct the bank on another machine."):
         import torch
+        from torch.optim.adam import adam  # the class Adam imports torch's compiler, which takes a second
 
     own, own_along, rivals, others, along = map(torch.from_numpy, arrays)
     _, strength, start = torch.linalg.svd(along / len(along) ** 0.5, full_matrices=False)
     first = strength[0] + 1e-6
     mixes = (start[:NEW_ROWS] * (strength[:NEW_ROWS, None] / first) ** 2).requires_grad_()
-    optimiser = torch.optim.Adam([mixes], RATE)
+    moments, steps = torch.zeros(2, *mixes.shape), torch.zeros(())
     for _ in range(STEPS):
         rows = mixes * (0.5 / first)
         pushed = (along @ rows.T).square().sum(1)
         losses = Losses.of(own + (own_along @ rows.T).square().sum(1), rivals[:, None], others + pushed, 1.0)
-        optimiser.zero_grad()
-        (losses.total(ALPHA1, ALPHA2) + ALPHA2 / CLEAR**2 * pushed.mean() + DECAY * rows.square().sum()).backward()
-        optimiser.step()
+        total = losses.total(ALPHA1, ALPHA2) + ALPHA2 / CLEAR**2 * pushed.mean() + DECAY * rows.square().sum()
+        slopes = list(torch.autograd.grad(total, mixes))
+        adam([mixes.detach()], slopes, [moments[0]], [moments[1]], [], [steps], amsgrad=False, maximize=False, **ADAM)
     return rows.detach().numpy(), losses.as_floats()
 
 
