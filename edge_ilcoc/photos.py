@@ -8,6 +8,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -203,7 +204,7 @@ def _open(file: IO[bytes]) -> Image.Image:
     if start[4:8] == b"ftyp":
         from pillow_heif import register_heif_opener  # slow to import, so only on need
 
-        register_heif_opener()
+        register_heif_opener(decode_threads=min(os.cpu_count() or 1, 4))  # each one more holds memory
         return Image.open(file, formats=("AVIF", "HEIF"))
     return Image.open(file, formats=FORMATS)
 
@@ -218,9 +219,12 @@ def _decode(file: IO[bytes], side: int) -> Pixels:
     if image.width * image.height > most:
         raise ValueError(f"{image.width}×{image.height} is over {most // 10**6} megapixels. Save a smaller copy")
     image.draft(None, (side, side))  # a JPEG is decoded smaller, and a HEIC's thumbnail used if large enough
-    if image.format in ("HEIF", "AVIF"):
-        return _one_at_a_time().submit(_pixels, image, side).result()
-    return _pixels(image, side)
+
+    def pixels() -> Pixels:
+        with closing(image):  # frees the full-size pixels before the next photo's are made
+            return _pixels(image, side)
+
+    return _one_at_a_time().submit(pixels).result() if image.format in ("HEIF", "AVIF") else pixels()
 
 
 @cache
