@@ -4,12 +4,13 @@ import ast
 
 import numpy as np
 import pytest
-from conftest import ROOT
 
 from edge_ilcoc.calibration import decision
 from edge_ilcoc.calibration.heldout import leave_one_out
 from edge_ilcoc.calibration.metric import MOST_FREEDOM, Pool
 from edge_ilcoc.calibration.summary import Summary
+
+from .conftest import ROOT
 
 
 def cloud(seed, count, width=300):

@@ -6,12 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from conftest import STRANGER, TAUGHT, command, files_in, process
 from PIL import Image
 
 from edge_ilcoc import __version__
 from edge_ilcoc.cli.main import PANELS
 from edge_ilcoc.drawings import draw
+
+from .conftest import STRANGER, TAUGHT, command, files_in, process
 
 
 def lines(ran):

@@ -11,11 +11,12 @@ import sys
 import time
 
 import pytest
-from conftest import STRANGER, TAUGHT, files_in, process
-from disks import Disk, steps
 
 from edge_ilcoc import Bank, IlcocError, store
 from edge_ilcoc.drawings import draw
+
+from .conftest import STRANGER, TAUGHT, files_in, process
+from .disks import Disk, steps
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="models a POSIX file system")
 

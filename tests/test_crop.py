@@ -9,13 +9,14 @@ import httpx
 import numpy as np
 import onnxruntime
 import pytest
-from conftest import TAUGHT, command
-from filming import Lens, film, footage, pair
-from loopback import Running, until
 
 from edge_ilcoc import Bank, watch
 from edge_ilcoc.drawings import draw
 from edge_ilcoc.live import watching
+
+from .conftest import TAUGHT, command
+from .filming import Lens, film, footage, pair
+from .loopback import Running, until
 
 LEFT, RIGHT = "0,0,0.5,1", "0.5,0,0.5,1"
 STAR_AND_LEAF = pair(draw("star", 1, seed=1)[0], draw("leaf", 1, seed=1)[0])

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from conftest import STRANGER, TAUGHT
 
 from edge_ilcoc import Bank, IlcocError, backbone, runtime
 from edge_ilcoc.doctor import examine
+
+from .conftest import STRANGER, TAUGHT
 
 needs_no_gpu = pytest.mark.skipif(runtime.offers("cuda"), reason="this build of ONNX Runtime has CUDA")
 

@@ -4,11 +4,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from conftest import TAUGHT
 from PIL import Image
 
 from edge_ilcoc import Bank, IlcocError
 from edge_ilcoc.drawings import draw
+
+from .conftest import TAUGHT
 
 
 def answers(model, images):

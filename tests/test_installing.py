@@ -8,7 +8,8 @@ import sys
 import venv
 
 import pytest
-from conftest import ROOT, STRANGER
+
+from .conftest import ROOT, STRANGER
 
 API = "from edge_ilcoc import Bank; print(*Bank().classes())"
 

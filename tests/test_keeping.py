@@ -6,11 +6,12 @@ import zipfile
 
 import pyarrow.parquet as pq
 import pytest
-from conftest import ROOT, STRANGER, TAUGHT, files_in
-from test_learning import distances
 
 from edge_ilcoc import Bank, DamageError, DamageWarning, IlcocError, index, store
 from edge_ilcoc.drawings import draw
+
+from .conftest import ROOT, STRANGER, TAUGHT, files_in
+from .test_learning import distances
 
 
 def counts(bank):

@@ -2,11 +2,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from conftest import STRANGER, TAUGHT, files_in
 from PIL import Image
 
 from edge_ilcoc import Bank, IlcocError, PhotoError
 from edge_ilcoc.drawings import draw
+
+from .conftest import STRANGER, TAUGHT, files_in
 
 
 def distances(bank, photos):

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
-from conftest import command
-from loopback import PASSWORD, Broker, Camera, Running, free_port, until
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
+
+from .conftest import command
+from .loopback import PASSWORD, Broker, Camera, Running, free_port, until
 
 STATE, AVAILABILITY, EVENT = (f"edge-ilcoc/porch/{topic}" for topic in ("state", "availability", "event"))
 CONFIG = "homeassistant/sensor/edge-ilcoc-porch/label/config"

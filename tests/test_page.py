@@ -7,13 +7,14 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from conftest import command, files_in
-from filming import film, footage
-from loopback import PATIENCE, Camera, Running, program
 from playwright.sync_api import expect, sync_playwright
 
 from edge_ilcoc import Bank
 from edge_ilcoc.drawings import draw
+
+from .conftest import command, files_in
+from .filming import film, footage
+from .loopback import PATIENCE, Camera, Running, program
 
 TEACH, PREDICT = "t" * 20, "p" * 20
 PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}

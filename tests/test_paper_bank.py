@@ -9,7 +9,6 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from conftest import STRANGER, TAUGHT, files_in
 from PIL import Image
 
 from edge_ilcoc import Bank, IlcocError
@@ -17,6 +16,8 @@ from edge_ilcoc.draft import Draft
 from edge_ilcoc.paper import descent
 from edge_ilcoc.paper.modules import Phi
 from edge_ilcoc.store import Store
+
+from .conftest import STRANGER, TAUGHT, files_in
 
 FIRST, SECOND, THIRD = TAUGHT
 

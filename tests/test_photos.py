@@ -9,11 +9,12 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from conftest import command
 from PIL import Image, ImageOps
 
 from edge_ilcoc import IlcocError, PhotoError, photos
 from edge_ilcoc.drawings import draw
+
+from .conftest import command
 
 pillow_heif.register_heif_opener()
 PLAIN = draw("leaf", 1, seed=1)[0].resize((400, 300))

@@ -5,10 +5,11 @@ import shutil
 from dataclasses import dataclass, field, replace
 
 import pytest
-from test_learning import distances
 
 from edge_ilcoc import Bank, IlcocError
 from edge_ilcoc.drawings import THINGS, draw
+
+from .test_learning import distances
 
 NAMES = "abcd"
 

@@ -12,9 +12,6 @@ import httpx
 import numpy as np
 import onnxruntime
 import pytest
-from conftest import command, files_in
-from filming import footage
-from loopback import Running
 from PIL import Image
 
 from edge_ilcoc import Bank
@@ -22,6 +19,10 @@ from edge_ilcoc.drawings import draw
 from edge_ilcoc.server.access import PUBLIC, Tokens
 from edge_ilcoc.server.app import create_app
 from edge_ilcoc.server.uploads import MOST_BYTES
+
+from .conftest import command, files_in
+from .filming import footage
+from .loopback import Running
 
 TEACH, PREDICT = "t" * 20, "p" * 20
 

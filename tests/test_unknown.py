@@ -4,11 +4,12 @@ import io
 
 import numpy as np
 import pytest
-from conftest import STRANGER, TAUGHT, files_in
 from PIL import ImageDraw
 
 from edge_ilcoc import Bank, IlcocError
 from edge_ilcoc.drawings import draw
+
+from .conftest import STRANGER, TAUGHT, files_in
 
 
 def spotted(thing, count, seed, colour="navy", size=22):

@@ -11,9 +11,6 @@ from itertools import cycle
 import av
 import numpy as np
 import pytest
-from conftest import TAUGHT, files_in, process
-from filming import film, footage
-from loopback import PASSWORD, Camera, free_port
 from PIL import Image
 
 from edge_ilcoc import Bank, IlcocError, Video, presets
@@ -22,6 +19,10 @@ from edge_ilcoc.drawings import draw
 from edge_ilcoc.live.addresses import shown
 from edge_ilcoc.live.views import Views
 from edge_ilcoc.photos import Item
+
+from .conftest import TAUGHT, files_in, process
+from .filming import film, footage
+from .loopback import PASSWORD, Camera, free_port
 
 VIEWS = 6
 

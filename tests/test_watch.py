@@ -9,15 +9,16 @@ from contextlib import closing, suppress
 from itertools import islice
 
 import pytest
-from conftest import TAUGHT, command, process
-from filming import Lens, film, footage
-from loopback import PASSWORD, Camera, Running, until
 from PIL import Image
 
 from edge_ilcoc import Bank, IlcocError, Prediction, Video, watch
 from edge_ilcoc.drawings import THINGS, draw
 from edge_ilcoc.live import unsure, watching
 from edge_ilcoc.live.readings import Vote
+
+from .conftest import TAUGHT, command, process
+from .filming import Lens, film, footage
+from .loopback import PASSWORD, Camera, Running, until
 
 
 def one(thing):
