@@ -1,7 +1,9 @@
 """The routes. Each parses a request, calls the `Bank`, and answers with what the command line's --json prints."""
 
+import asyncio
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from importlib.resources import files
@@ -46,7 +48,8 @@ def create_app(bank: Bank, tokens: Tokens, camera: Camera | None = None, preset:
 
 
 def _add_answering(app: FastAPI, bank: Bank) -> None:
-    workers = CapacityLimiter(runtime.cores())  # more would only hold more decoded photos in memory
+    # More would only hold more decoded photos in memory. asyncio hands work over sooner than anyio does.
+    workers = ThreadPoolExecutor(runtime.cores())
 
     @app.post("/predict", openapi_extra=uploads.described("photos"))
     async def predict(request: Request, top: int = 3, strictness: float | None = None) -> Response:
@@ -55,7 +58,7 @@ def _add_answering(app: FastAPI, bank: Bank) -> None:
         if len(photos) != 1:
             raise IlcocError(f"This request has {len(photos)} photos. Send one, as the body or in a form.")
         work = partial(bank.predict, photos[0], top=top, strictness=strictness)
-        return JSONResponse((await to_thread.run_sync(work, limiter=workers)).as_dict())
+        return JSONResponse((await asyncio.get_running_loop().run_in_executor(workers, work)).as_dict())
 
     @app.get("/classes")
     def classes(request: Request) -> dict[str, Any]:
