@@ -142,13 +142,15 @@ class Backbone:
                 if skip is None or seen.fingerprint not in skip:
                     wanted.append(seen)
                     squares.append(resize(image=image)["pixels"])
-            if wanted:
-                # On the CPU photos run singly: int8 scales span the batch, so neighbours would change an answer.
-                inputs = [np.concatenate(squares)] if self._gpu else squares
-                values = {"embedding": np.concatenate([session({"pixels": each})["embedding"] for each in inputs])}
-                values |= then(values["embedding"]) if then else {}
-                for row, seen in enumerate(wanted):
-                    seen.values = {name: value[row] for name, value in values.items()}
+            # On the CPU photos run singly, so that not even rounding depends on a neighbour. int8 scales would.
+            inputs = [np.concatenate(squares)] if self._gpu and squares else squares
+            embedded = [session({"pixels": each}) for each in inputs]
+            outputs = [values | then(values["embedding"]) if then else values for values in embedded]
+            rows = (
+                dict(zip(values, row, strict=True)) for values in outputs for row in zip(*values.values(), strict=True)
+            )
+            for seen, row in zip(wanted, rows, strict=True):
+                seen.values = row
             return results
 
         # Of a long list, workers take several photos at a time, and so wait less for each other in Python.

@@ -6,8 +6,9 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from edge_ilcoc import Bank, IlcocError
+from edge_ilcoc import Bank, IlcocError, backbone, runtime
 from edge_ilcoc.drawings import draw
+from edge_ilcoc.floats import to_float
 
 from .conftest import TAUGHT
 
@@ -22,9 +23,9 @@ def answers(model, images):
 
 
 @pytest.mark.parametrize(
-    ("preset", "float32", "slack"), [("fast", False, 1e-3), ("accurate", False, 0.02), ("accurate", True, 0.15)]
+    ("preset", "float32", "slack"), [("fast", False, 1e-3), ("accurate", False, 0.02), ("accurate", True, 1e-3)]
 )
-def test_the_export_gives_the_librarys_answers(preset, float32, slack, pictures, tmp_path):
+def test_the_export_gives_the_librarys_answers(preset, float32, slack, pictures, tmp_path, monkeypatch):
     bank = Bank()
     bank.learn_all(pictures / "train", preset=preset)
     bank.learn("twin/星", draw("star", 12, seed=3), negatives=draw("star", 2, seed=4))
@@ -34,12 +35,14 @@ def test_the_export_gives_the_librarys_answers(preset, float32, slack, pictures,
     assert ("MatMulInteger" in operators) == (preset == "accurate" and not float32)
 
     images = [Image.open(path) for path in sorted(pictures.glob("test/*/*"))]
-    ours = list(bank.predict_all(images, top=4))
+    if float32:  # the library as a GPU runs it; test_devices.py compares that with int8
+        monkeypatch.setattr(backbone, "Session", lambda model, threads: runtime.Session(to_float(model), threads))
+    ours = list(Bank().predict_all(images, top=4))
     assert {None, "leaf"} < {each.label for each in ours}
     for each, (label, confidence, distances) in zip(ours, answers(tmp_path / "model.onnx", images), strict=True):
         assert distances == pytest.approx({c.label: c.distance for c in each.candidates}, rel=slack)
         assert confidence == pytest.approx(each.confidence, abs=2 * slack)
-        assert label == each.label or (float32 and (each.confidence < 0.65 or abs(each.strangeness - 1) < slack))
+        assert label == each.label
 
 
 def test_the_export_takes_any_size(bank, tmp_path):

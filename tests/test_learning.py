@@ -75,11 +75,10 @@ def test_paths_bytes_images_and_arrays_give_one_answer(bank, pictures):
 def test_an_answer_does_not_depend_on_what_else_is_in_the_call(pictures):
     bank = Bank()
     bank.learn_all(pictures / "train")
-    together = list(bank.predict_all(pictures / "test"))
+    together = list(Bank(threads=1).predict_all(pictures / "test"))
     assert [each.path for each in together] == sorted(map(str, pictures.glob("test/*/*")))
     for each in together[::3]:
-        alone = bank.predict(each.path)
-        assert (alone.label, alone.strangeness) == (each.label, pytest.approx(each.strangeness, rel=1e-4))
+        assert bank.predict(each.path) == each
 
 
 def test_memory_and_the_head_do_not_grow_with_the_photos(bank, tmp_path):
