@@ -30,6 +30,7 @@ from tests.loopback import Camera, Running, sent_at
 
 from .photosets import CREDIT, SETS, PhotoSet
 from .tables import table
+from .timing import seconds
 
 PRESETS = ("accurate", "fast")
 COMMAND = [sys.executable, "-m", "edge_ilcoc"]
@@ -62,9 +63,7 @@ def camera_of(folder: Path, moving: bool, rate: int) -> Camera:
 
 
 def ms(work: Callable[..., object], *arguments: Any, **options: Any) -> float:
-    start = time.perf_counter()
-    work(*arguments, **options)
-    return 1000 * (time.perf_counter() - start)
+    return 1000 * seconds(lambda: work(*arguments, **options))
 
 
 def acceptance(folder: Path, tuning: bool = False) -> None:

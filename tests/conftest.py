@@ -1,6 +1,5 @@
 """Real backbones and real files. The first run on a machine downloads and builds the backbones."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -49,14 +48,6 @@ def bank(taught_once, bank_path):
     """The default bank, with the `fast` preset, knowing leaf, orange and star."""
     shutil.copytree(taught_once, bank_path)
     return Bank(bank_path)
-
-
-@pytest.fixture(scope="session")
-def shared_data():
-    path = Path(os.environ.get("EDGE_ILCOC_DATA", ROOT.parent / "shared" / "data"))
-    if not (path / "trash").is_dir():
-        pytest.skip("needs the public photo sets; docs/benchmarks.md says where EDGE_ILCOC_DATA should point")
-    return path
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..calibration.summary import RANK, Array, Summary
+from ..calibration.summary import Array, Summary
 from ..errors import needs
 from ..losses import Losses
 from .corrections import Standing
@@ -48,7 +48,7 @@ def push_away(draft: Draft, name: str, against: Summary, negatives: Array) -> Lo
         earlier *= FADE
 
     # The new rows are mixes of whitened negatives, turned so that own photos spread evenly along them.
-    span = outside.metric.apply(np.vstack([against.centre - centre, against.directions[: 2 * RANK]]))
+    span = outside.metric.apply(np.vstack([against.centre - centre, against.directions]))
     span /= np.linalg.norm(span, axis=1, keepdims=True) + 1e-12
     _, spread, turn = np.linalg.svd(own @ span.T / DRAWS**0.5, full_matrices=False)
     span = turn @ span / (spread[:, None] + 1e-3 * spread[0] + 1e-12)

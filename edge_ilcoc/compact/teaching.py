@@ -31,12 +31,15 @@ def teach(draft: Draft, batches: Mapping[str, Batch], negatives: Batch, replace:
     suspects = {name: _suspects(batch, before[name]) for name, batch in batches.items()}
     standings = {name: Standing.of(draft, name, stack(examples)) for name, examples in suspects.items() if examples}
 
+    new_negatives = {
+        name: negatives.summary(set(old.negatives.tolist()) if old else ()) for name, old in before.items()
+    }
     for name, batch in batches.items():
-        if head := _extended(before[name], batch, negatives):
+        if head := _extended(before[name], batch, new_negatives[name], negatives.photos):
             draft.put(name, head)
     losses = {}
     for name, old in before.items():
-        if more := negatives.summary(set(old.negatives.tolist()) if old else ()):
+        if more := new_negatives[name]:
             against = more.merged(old.against if old else None, 2 * RANK)
             losses[name] = push_away(draft, name, against, stack(negatives.examples + negatives.odd))
     for name, standing in standings.items():
@@ -79,10 +82,12 @@ def _suspects(batch: Batch, head: CompactHead | None) -> list[Example]:
     return [example for example in batch.examples if example.fingerprint not in known]
 
 
-def _extended(head: CompactHead | None, batch: Batch, negatives: Batch) -> CompactHead | None:
-    """The head with the photos and negatives that it lacks, or None if it lacks none."""
-    known, refused = (set(head.photos.tolist()), set(head.negatives.tolist())) if head else (set(), set())
-    own, against = batch.summary(known), negatives.summary(refused)
+def _extended(
+    head: CompactHead | None, batch: Batch, against: Summary | None, negatives: set[int]
+) -> CompactHead | None:
+    """The head with the photos that it lacks, and with `against`, of the negatives that it lacks; or else None."""
+    known = set(head.photos.tolist()) if head else set()
+    own = batch.summary(known)
     if own is None and against is None:
         return None
     photos = fingerprints(known | batch.photos)
@@ -92,7 +97,7 @@ def _extended(head: CompactHead | None, batch: Batch, negatives: Batch) -> Compa
     elif own:
         head = dataclasses.replace(head, own=head.own.merged(own), photos=photos)
     if against:
-        head = _opposed(head, against, refused | negatives.photos)
+        head = _opposed(head, against, {*head.negatives.tolist(), *negatives})
     return head
 
 
