@@ -14,7 +14,6 @@ from .summary import Array
 
 DEFAULT_STRICTNESS = 0.05
 RIVALS = 10  # classes that share the confidence
-SPHERE, RIVAL = 0.15, 1.28  # powers: of the typical distance in one test, and of the rival's in another
 SLACKS = np.linspace(-4, 20, 49)  # the range that a site calibration searches
 
 
@@ -24,27 +23,29 @@ def slack_for(strictness: float) -> float:
 
 
 def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dict[str, np.ndarray]:
-    """The inputs with which `compact.onnxtxt` draws each class's boundary r².
+    """The inputs with which `compact.onnxtxt` draws each class's boundary: terms of log r², and powers of distances.
 
-    typical, counts: (classes,).
+    typical, counts: (classes,). The distances are the photo's: to the average photo, to the class's rival, and
+    the raw one to the class, from which W has not yet taken what the taught photos vary in.
     """
-    wider, classes = 0.215 * (slack - 1.48), len(counts)
-    doubt, few = (freedom + 1) ** -0.5, classes**-0.5  # about W itself, and about what else there is
-    lacking = {1: np.inf, 2: 0.07}.get(classes, 0.0)  # with no third class, the second stands in, or none
-    # Until some class has two photos `typical` is only a guess, so the sphere does without it.
-    power, guess = (SPHERE, 0.0) if freedom else (0.0, -0.25)
-    logs = {
-        "sphere": power * np.log(typical) + guess - 0.128 - 0.12 / counts + 0.1 * doubt + 0.07 * few + 0.45 * wider,
-        "contrast": -0.044 + 0.28 / counts + 0.24 * doubt - 0.23 * few + 0.5 * wider + lacking,
-        "tightest": np.log(typical) + 0.55 - 1.87 / counts**0.5 + wider,
-        "widest": np.log(typical) + (0.43 + 1.1 / counts**0.5) * slack * abs(slack),
+    wider, classes, usual = slack - slack_for(DEFAULT_STRICTNESS), len(counts), np.log(typical)
+    doubt = (freedom + 1) ** -0.5  # about W itself
+    lacking = {1: np.inf, 2: 0.03}.get(classes, 0.0)  # with no third class, the second stands in, or none
+    terms = {
+        "sphere": 0.2 * usual - 0.1 - 0.15 / counts + 0.28 * doubt + 0.1 * wider,
+        "sphere_of_average": 0.68,
+        "sphere_of_raw": 0.12,
+        "contrast": -0.17 + 0.3 / counts + 0.8 * doubt + 0.1 * wider + lacking,
+        "contrast_of_average": -0.08,
+        "contrast_of_raw": 0.29,
+        "contrast_of_rival": 0.66,
+        "tightest": usual + 0.585 - 1.87 / counts**0.5 + 0.215 * wider,
+        "widest": usual + (0.43 + 1.1 / counts**0.5) * slack * abs(slack),
     }
-    with np.errstate(over="ignore"):
-        factors = {name: np.exp(log).astype(np.float32) for name, log in logs.items()}
-    # Each test's powers add up to 1, so that it has the unit of D.
-    powers = {"average_power": 1 - power, "middle_power": 1 - RIVAL, "rival_power": RIVAL}
+    if not freedom:  # until some class has two photos `typical` is only a guess, so the sphere does without it
+        terms |= {"sphere": np.full(classes, -0.355 + 0.1 * wider), "sphere_of_average": 1, "sphere_of_raw": 0}
     places = {"podium": np.array([min(classes, 3)]), "runner_up": np.array([min(classes, 2) - 1])}
-    return factors | places | {name: np.array(value, np.float32) for name, value in powers.items()}
+    return places | {name: np.array(value, np.float32) for name, value in terms.items()}
 
 
 def sharpness_for(counts: Array) -> float:

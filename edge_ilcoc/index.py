@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from .errors import DamageError, IlcocError
 from .state import State
 
-FORMAT = 1
+FORMAT = 2
 MOST_CLASSES = 20_000
 SCHEMA = pa.schema(
     [

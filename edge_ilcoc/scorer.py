@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from .kinds import kind_of
 from .runtime import Stage, Tensors
 from .state import Entry, State, as_strictness
 
-CACHE_VERSION = 1  # raise it with any change to what is derived from heads, or to the bank format
+CACHE_VERSION = 2  # raise it with any change to what is derived from heads, or to the bank format
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ class Scorer:
         if self.entries == self.state.entries:
             about = [index, [vars(entry) for entry in self.entries], self.state.header()]
             scratch.write(_path(root), tensors.encode(self.fitted | {"about": tensors.to_json(about)}))
+            with suppress(OSError):
+                for older in root.glob(f"cache/*-[1-{CACHE_VERSION - 1}]"):  # what earlier releases left
+                    older.unlink()
 
     @classmethod
     def kept(cls, root: Path, index: str) -> Scorer | None:

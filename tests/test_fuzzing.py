@@ -75,7 +75,7 @@ def test_indexes_with_odd_fields(bank):
 
 
 def test_mangled_heads(bank):
-    bank.learn("star", negatives=draw("leaf", 3))
+    bank.learn("star", negatives=draw("leaf", 9))  # enough for a wall
     chance, state = random.Random(0), replace(bank.state(), number=3)
     data = (bank.path / store.head_file(state.entry("star").head)).read_bytes()
     parts, heads = tensors.decode(data), [mangled(data, chance) for _ in range(50)]

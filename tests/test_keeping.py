@@ -191,11 +191,10 @@ def test_a_newer_format_is_refused_and_left_alone(bank, monkeypatch):
     assert files_in(bank.path) == before
 
 
-@pytest.mark.parametrize("version", range(1, index.FORMAT + 1))
-@pytest.mark.parametrize("preset", ["accurate", "fast", "paper-mlp"])
-def test_a_stored_bank_of_each_format_opens_whole(version, preset, bank_path):
+@pytest.mark.parametrize("name", ["1-accurate", "1-paper-mlp", *(f"{n}-fast" for n in range(1, index.FORMAT + 1))])
+def test_a_stored_bank_of_each_format_opens_whole(name, bank_path):
     """The stored banks leave out the pretrained backbone, which `check --repair` puts back from its recipe."""
-    shutil.copytree(stored := ROOT / "tests" / "banks" / f"{version}-{preset}", bank_path)
+    shutil.copytree(stored := ROOT / "tests" / "banks" / name, bank_path)
     expected, bank = json.loads(stored.with_suffix(".json").read_text()), Bank()
     assert len(bank.history()) == expected["changes"]
     assert all("backbone" in each for each in bank.check(repair=True).damaged)
@@ -203,3 +202,5 @@ def test_a_stored_bank_of_each_format_opens_whole(version, preset, bank_path):
     assert [
         bank.predict(draw(thing, 1, seed=1)[0], strictness=0).label for thing in expected["photos"]
     ] == bank.classes()
+    if bank.state().entries[0].negatives:  # they were oranges
+        assert bank.predict(draw("orange", 1)[0]).label is None

@@ -70,6 +70,40 @@ def test_later_lessons_keep_an_earlier_correction(bank):
     assert bank.predict(first).label is None
 
 
+def test_a_crowd_of_negatives_leaves_most_own_distances_nearly_as_they_were(bank):
+    def distances():
+        return np.array([each.candidates[0].distance for each in bank.predict_all(draw("orange", 20, seed=4))])
+
+    before = distances()
+    bank.learn("orange", negatives=spotted("orange", 70, 2, size=12))
+    assert np.median(distances() / before) < 1.01
+    assert "orange" not in labels(bank, spotted("orange", 20, 1, size=12))
+
+
+def test_more_crowds_than_a_head_has_walls_all_stay_out_and_an_own_photo_can_still_be_let_in(bank):
+    colours = ["navy", "white", "green", "black", "magenta"]
+    assert labels(bank, spotted("orange", 10, 9, colours[0], 12)).count("orange") >= 7
+    crowds = [spotted("orange", 12, seed, colour, 12) for seed, colour in enumerate(colours)]
+    for crowd in crowds:
+        bank.learn("orange", negatives=crowd)
+    assert "orange" not in labels(bank, [photo for crowd in crowds for photo in crowd])
+    assert labels(bank, draw("orange", 20, seed=4)).count("orange") >= 15
+    (stained,) = spotted("orange", 1, 9, colours[-1], 12)
+    assert bank.predict(stained).label is None
+    assert bank.learn("orange", stained).classes[0].corrected == 1
+    assert bank.predict(stained).label == "orange"
+
+
+def test_a_negative_given_again_is_pushed_out_again_only_if_it_is_back_inside(bank):
+    (photo,) = spotted("orange", 1, 1, size=8)
+    state = bank.learn("orange", negatives=photo).state
+    assert bank.learn("orange", negatives=photo).state == state
+    bank.configure(strictness=0.0002)
+    assert bank.predict(photo).label == "orange"
+    (lesson,) = bank.learn("orange", negatives=photo).classes
+    assert (bank.predict(photo).label, lesson.uncorrected, lesson.negatives) == (None, [], 1)
+
+
 def test_one_photo_corrects_a_large_class(bank):
     bank.learn_all({thing: draw(thing, 150, seed=6, side=96) for thing in ("star", "orange")})
     odd = draw("orange", 1, seed=9)[0].convert("L")

@@ -12,13 +12,16 @@ from ..runtime import Tensors
 from ..tensors import ANY_COUNT, expect, from_int8, to_int8
 
 MOST_BYTES = 200_000  # of a file, besides 8 bytes a photo
-PUSH_RANK = 8
+PUSH_RANK, MOST_WALLS = 8, 3
 NEGATIVE_RANK = 12
 
 
 @dataclass(frozen=True)
 class CompactHead:
-    """D = ‖W(z − c)‖² / (1 + 1/n) + E·(‖push·(z − c)‖² − ‖pull·(z − c)‖²), where E is a fresh own photo's D."""
+    """D = ‖W(z − c)‖² / (1 + 1/n) + E·(‖push·(z − c)‖² − ‖pull·(z − c)‖² + ‖max(walls·z − wall_offsets, 0)‖²).
+
+    E is a fresh own photo's D.
+    """
 
     own: Summary
     photos: Fingerprints
@@ -26,15 +29,17 @@ class CompactHead:
     negatives: Fingerprints
     push: Array  # (≤ PUSH_RANK, d): A, trained by Eq. 7 against the negatives
     pull: Array  # (rows, d): directions in which own photos were wrongly answered
+    walls: Array  # (≤ MOST_WALLS, d): each stands between the class and a crowd of negatives
+    wall_offsets: Array  # (walls,)
 
     @classmethod
     def new(cls, own: Summary, photos: Fingerprints) -> CompactHead:
-        none = own.directions[:0]
-        return cls(replace(own, directions=own.directions[:RANK]), photos, None, photos[:0], none, none)
+        kept, none = replace(own, directions=own.directions[:RANK]), own.directions[:0]
+        return cls(kept, photos, None, photos[:0], none, none, none, none[:, 0])
 
     @property
     def independent(self) -> bool:
-        return not (len(self.push) or len(self.pull))
+        return not (len(self.push) or len(self.pull) or len(self.walls))
 
     def tensors(self) -> Tensors:
         tensors: Tensors = {"photos": self.photos, "centre": self.own.centre, "scatter": self.own.scatter}
@@ -46,6 +51,9 @@ class CompactHead:
                 "against.deviation": np.sqrt(self.against.scatter).astype(np.float16),
                 **to_int8("against.directions", self.against.directions),
             }
+        if len(self.walls):  # their offsets are stored from the centre, where rounding the rows hardly moves them
+            margins = (self.wall_offsets - self.walls @ self.own.centre).astype(np.float32)
+            tensors |= to_int8("walls", self.walls) | {"walls.margins": margins}
         # `pull` gets the room that is left; past that, its weakest directions fade.
         used = 2000 + sum(tensor.nbytes for tensor in tensors.values() if tensor.dtype != np.uint64)
         return tensors | to_int8("pull", strongest(self.pull, (MOST_BYTES - used) // (len(self.own.centre) + 4)))
@@ -67,4 +75,8 @@ class CompactHead:
             directions = from_int8(tensors, "against.directions", RANK, width)
             against = Summary(len(negatives), centre + offset, deviation**2, directions)
         push, pull = (from_int8(tensors, name, MOST_BYTES // width, width) for name in ("push", "pull"))
-        return cls(own, photos, against, negatives, push, pull)
+        walls, offsets = push[:0], centre[:0]
+        if "walls" in tensors:
+            walls = from_int8(tensors, "walls", MOST_WALLS, width)
+            offsets = expect(tensors, "walls.margins", np.float32, len(walls)) + walls @ centre
+        return cls(own, photos, against, negatives, push, pull, walls, offsets)

@@ -1,4 +1,4 @@
-"""Training one head's `push` rows by Eq. 7, so that it lets go of photos that are not its own."""
+"""Making one head let go of photos that are not its own: a wall against a crowd of them, and `push` rows by Eq. 7."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from ..calibration.summary import Array, Summary
 from ..errors import needs
 from ..losses import Losses
 from .corrections import Standing
-from .head import PUSH_RANK
-from .scoring import head_in
+from .head import MOST_WALLS, PUSH_RANK
+from .scoring import head_in, pool_of
 
 if TYPE_CHECKING:
     from ..draft import Draft
@@ -25,13 +25,42 @@ DECAY = 1.0  # on the push that own photos get
 # Rows that each served one photo cost more own photos than one that serves them all. So while negatives come
 # a few at a time, and their summary still describes them well, earlier rows fade and the draws make up for it.
 FEW, MANY, FADE = 8, 64, 0.4
-LET_GO = 0.97  # of MANY negatives, the rows are scaled to let go of this share; the rest cost too many own photos
+# A wall starts this far along the way from fresh own photos to fresh negatives, and adds this much at its end.
+PLACE, HEIGHT = 0.45, 4.0
 NEW_ROWS, DRAWS, STEPS = PUSH_RANK // 2, 256, 60
 ADAM: dict[str, Any] = {"lr": 0.05, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
 
 
-def push_away(draft: Draft, name: str, against: Summary, negatives: Array) -> Losses:
-    """Add rows for the new `negatives` (m, d), and for whatever else in `against` the head still claims.
+def oppose(draft: Draft, name: str, against: Summary, new: Summary, negatives: Array) -> Losses:
+    """Correct a head by some `new` negatives, with `negatives` (m, d) as their sample. `against` has all so far."""
+    if new.count > FEW:
+        crowded = len(head_in(draft, draft.state.entry(name).head).walls) == MOST_WALLS
+        _wall_off(draft, name, against if crowded else new)  # the oldest wall must go, so this one takes over from it
+    # Among many negatives some always look like own photos, and to chase those would cost more than it gains.
+    return _push_away(draft, name, against, negatives, np.inf if new.count > MANY else NEAR)
+
+
+def _wall_off(draft: Draft, name: str, crowd: Summary) -> None:
+    """Add a wall across Fisher's discriminant. A `push` row costs every own photo a little, and a wall most nothing."""
+    head, random = head_in(draft, draft.state.entry(name).head), np.random.default_rng(0)
+    at = Standing.of(draft, name, crowd.draw(DRAWS, random))
+    pool = pool_of(draft).plus([crowd])
+    metric, way = pool.metric(pool.directions()), crowd.centre - head.own.centre
+    (normal,) = metric.apply(way[None])
+    gap = max(normal @ way, 1e-3)
+    # Each centre's error is part of the gap, so fresh photos of both kinds lie further in than their centres.
+    fresh = metric.length(_fresh_photos(head.own, crowd, at, random) - head.own.centre).mean()
+    far = max(gap - fresh / (crowd.count + 1), gap / 2)
+    near = min(fresh / (head.own.count + 1), 0.75 * far)
+    start = near + PLACE * (far - near)
+    steepness = np.sqrt(HEIGHT * at.boundary.mean() / at.typical) / (far - start)
+    walls = np.vstack([head.walls, steepness * normal])
+    offsets = np.append(head.wall_offsets, steepness * (normal @ head.own.centre + start))
+    draft.put(name, replace(head, walls=walls[-MOST_WALLS:], wall_offsets=offsets[-MOST_WALLS:]))
+
+
+def _push_away(draft: Draft, name: str, against: Summary, negatives: Array, reach: float) -> Losses:
+    """Add rows for `negatives`, and for whatever else in `against`, that lie within `reach` boundaries of the head.
 
     The earlier rows stay, squeezed into the room that is left, and so do the corrections that they made.
     """
@@ -60,11 +89,8 @@ def push_away(draft: Draft, name: str, against: Summary, negatives: Array) -> Lo
         return at.distance / at.boundary - unit * squeezed_out, deviations @ span.T * np.sqrt(unit)[:, None]
 
     base, along = placed(others, outside)
-    near = base <= max(NEAR, base.min())
+    near = base <= max(reach, base.min())
     mixes, losses = _descend(*placed(own, inside), inside.rival / inside.boundary, base[near], along[near])
-    if against.count > MANY and (claimed := base < 1).sum() > MANY // 2:
-        needed = (1 - base[claimed]) / ((along[claimed] @ mixes.T) ** 2 + 1e-9).sum(axis=1)
-        mixes *= min(np.quantile(needed, LET_GO), 2) ** 0.5
     draft.put(name, replace(head, push=np.vstack([earlier, mixes @ span])))
     return losses
 

@@ -95,19 +95,22 @@ def fit(draft: Draft) -> Tensors:
     metric, typical = Metric(metric.scale / np.sqrt(unit), metric.basis), typical / unit
 
     middle = centres.mean(axis=0)
-    points = np.vstack([centres, average_photo(draft.state.preset)]) - middle
-    pulled = metric.apply(points)
-    lengths = (pulled * points).sum(axis=1)
+    centres, average = centres - middle, average_photo(draft.state.preset)[None] - middle
+    basis = metric.basis if len(metric.basis) else np.zeros_like(average)  # ONNX Runtime wants a row
+    scaled = centres * metric.scale
+    shrunk = scaled @ basis.T
     return {
         "middle": middle,
         "scale": metric.scale,
-        "basis": metric.basis if len(metric.basis) else np.zeros_like(points[:1]),  # ONNX Runtime wants a row
-        "centres": pulled[:-1],
-        "centre_lengths": lengths[:-1],
-        "average": pulled[-1:],
-        "average_length": lengths[-1:],
+        "basis": basis,
+        "centres": scaled,
+        "centre_lengths": (scaled**2).sum(axis=1),
+        "shrunk_centres": shrunk,
+        "shrunk_lengths": (shrunk**2).sum(axis=1),
+        "average": metric.apply(average),
+        "average_length": metric.length(average),
         "divisors": 1 + 1 / counts,
-        **_bends(draft, points, typical),
+        **_bends(draft, middle, typical),
         "typical": typical,
         "counts": counts,
         "freedom": np.array(pool.freedom),
@@ -115,18 +118,23 @@ def fit(draft: Draft) -> Tensors:
     }
 
 
-def _bends(draft: Draft, centres: Array, typical: Array) -> Tensors:
-    """The `push` and `pull` rows of all heads, stacked, after one idle row."""
-    rows, owners, weights = [np.zeros_like(centres[:1])], [0], [0.0]
+def _bends(draft: Draft, middle: Array, typical: Array) -> Tensors:
+    """The rows of all heads' corrections, stacked, after one idle row."""
+    rows, facts = [np.zeros_like(middle)[None]], [(0, 0.0, 0.0, 0.0)]
     for place in np.flatnonzero(draft.carried["bent"]):
         head = head_in(draft, draft.whole[place].head)
-        for sign, part in ((1, head.push), (-1, head.pull)):
+        centre = head.own.centre - middle
+        for part, offsets, floor, sign in (
+            (head.push, head.push @ centre, -np.inf, 1),
+            (head.pull, head.pull @ centre, -np.inf, -1),
+            (head.walls, head.wall_offsets - head.walls @ middle, 0, 1),
+        ):
             rows.append(part)
-            owners += [int(place)] * len(part)
-            weights += [sign * typical[place]] * len(part)
-    bends, spread = np.vstack(rows), np.zeros((len(owners), len(typical)), np.float32)
-    spread[np.arange(len(owners)), owners] = weights
-    return {"bends": bends, "bend_offsets": (bends * centres[owners]).sum(axis=1), "bend_weights": spread}
+            facts += [(int(place), offset, floor, sign * typical[place]) for offset in offsets]
+    owners, offsets, floors, weights = np.array(facts, np.float32).T.copy()
+    spread = np.zeros((len(owners), len(typical)), np.float32)
+    spread[np.arange(len(owners)), owners.astype(int)] = weights
+    return {"bends": np.vstack(rows), "bend_offsets": offsets, "bend_floors": floors, "bend_weights": spread}
 
 
 def stage(fitted: Tensors, preset: Preset, slack: float) -> Stage:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..lessons import ClassLesson, review
 from ..runtime import batches as grouped
 from .corrections import Standing, pull_in
 from .head import NEGATIVE_RANK, CompactHead
-from .negatives import push_away
+from .negatives import oppose
 from .scoring import average_photo, head_in, pool_of
 
 if TYPE_CHECKING:
@@ -37,11 +38,13 @@ def teach(draft: Draft, batches: Mapping[str, Batch], negatives: Batch, replace:
     for name, batch in batches.items():
         if head := _extended(before[name], batch, new_negatives[name], negatives.photos):
             draft.put(name, head)
-    losses = {}
+    refused, losses = negatives.examples + negatives.odd, {}
     for name, old in before.items():
+        against = old.against if old else None
         if more := new_negatives[name]:
-            against = more.merged(old.against if old else None, 2 * RANK)
-            losses[name] = push_away(draft, name, against, stack(negatives.examples + negatives.odd))
+            losses[name] = oppose(draft, name, more.merged(against, 2 * RANK), more, stack(refused))
+        elif against and len(refused) <= MOST_CORRECTIONS and (again := _claimed(draft, name, refused)):
+            losses[name] = oppose(draft, name, against, Summary.of(stack(again)), stack(again))  # back inside the class
     for name, standing in standings.items():
         pull_in(draft, name, stack(suspects[name]), standing)
 
@@ -57,11 +60,8 @@ def teach(draft: Draft, batches: Mapping[str, Batch], negatives: Batch, replace:
             right = Standing.of(draft, name, stack(suspects[name])).right
             lesson.corrected = int((right & ~standings[name].right).sum())
             lesson.uncorrected = [example.name for example, took in zip(suspects[name], right, strict=True) if not took]
-        if name in losses:
-            examples = negatives.examples + negatives.odd
-            claimed = Standing.of(draft, name, stack(examples)).right
-            lesson.losses = losses[name]
-            lesson.uncorrected += [example.name for example, still in zip(examples, claimed, strict=True) if still]
+        lesson.losses = losses.get(name)
+        lesson.uncorrected += [example.name for example in _claimed(draft, name, refused)]
         lessons.append(lesson)
     return lessons
 
@@ -69,6 +69,11 @@ def teach(draft: Draft, batches: Mapping[str, Batch], negatives: Batch, replace:
 def _head(draft: Draft, name: str) -> CompactHead | None:
     entry = draft.state.find(name)
     return head_in(draft, entry.head) if entry else None
+
+
+def _claimed(draft: Draft, name: str, examples: Sequence[Example]) -> list[Example]:
+    """Those that `predict` gives to this class."""
+    return list(compress(examples, Standing.of(draft, name, stack(examples)).right)) if examples else []
 
 
 def _suspects(batch: Batch, head: CompactHead | None) -> list[Example]:
@@ -149,5 +154,5 @@ def merge(draft: Draft, name: str, heads: Sequence[Head]) -> None:
         if part.against and not np.isin(part.negatives, photos).any():
             head = _opposed(head, part.against, {*head.negatives.tolist(), *part.negatives.tolist()})
     draft.put(name, head)
-    if head.against:  # the centre has moved, and `push` is measured from it
-        push_away(draft, name, head.against, head.push[:0])
+    if head.against:  # the earlier rows and walls were fitted to one part of the class
+        oppose(draft, name, head.against, head.against, head.push[:0])
