@@ -30,12 +30,12 @@ def boundary(typical: Array, counts: Array, freedom: float, slack: float) -> dic
     """
     wider, classes, usual = slack - slack_for(DEFAULT_STRICTNESS), len(counts), np.log(typical)
     doubt = (freedom + 1) ** -0.5  # about W itself
-    lacking = {1: np.inf, 2: 0.03}.get(classes, 0.0)  # with no third class, the second stands in, or none
+    lacking = {1: np.inf, 2: 0.04}.get(classes, 0.0)  # with no third class, the second stands in, or none
     terms = {
         "sphere": 0.2 * usual - 0.1 - 0.15 / counts + 0.28 * doubt + 0.1 * wider,
         "sphere_of_average": 0.68,
         "sphere_of_raw": 0.12,
-        "contrast": -0.17 + 0.3 / counts + 0.8 * doubt + 0.1 * wider + lacking,
+        "contrast": -0.185 + 0.36 / counts + 0.8 * doubt + 0.1 * wider + lacking,
         "contrast_of_average": -0.08,
         "contrast_of_raw": 0.29,
         "contrast_of_rival": 0.66,
