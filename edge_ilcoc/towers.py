@@ -25,11 +25,16 @@ Block: TypeAlias = tuple[float, Tensor]  # features (n, size), and the length th
 
 WINDOWS = (1e3, 0.3, 0.2)  # the widths of the bells under which features are pooled, as shares of the image
 EVEN, WIDE, NARROW = range(3)
+MEAN, DEVIATION = 255 * torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
 def _pretrained(weights: Weights, file: Path, **options: int) -> Any:
+    """The network, made to take pixels less their MEAN."""
     source = {"file": str(file)}
-    return timm.create_model(weights.name, pretrained=True, pretrained_cfg_overlay=source, num_classes=0, **options)
+    net = timm.create_model(weights.name, pretrained=True, pretrained_cfg_overlay=source, num_classes=0, **options)
+    first = next(each for each in net.modules() if isinstance(each, nn.Conv2d))
+    first.weight.data /= DEVIATION
+    return net
 
 
 def _window(side: int, width: float) -> Tensor:
@@ -85,19 +90,22 @@ class Colour(nn.Module):
         super().__init__()
         steps = torch.linspace(-1, 1, 11)
         steps = steps * (0.4 + 0.6 * steps.abs())  # finer near grey, where most things are
-        bins = torch.cartesian_prod(1.2 * steps + 0.2, 1.4 * steps + 0.3)
+        bins = torch.stack([1.2 * steps + 0.2, 1.4 * steps + 0.3])[..., None]
         opponents = torch.tensor([[1.0, -1.0, 0.0], [0.5, 0.5, -1.0]])  # red against green, yellow against blue
-        # −SHARPNESS·‖colour − bin‖², less the term that all bins share.
-        self.slopes = nn.Buffer(2 * self.SHARPNESS * (bins @ opponents).T)
-        self.offsets = nn.Buffer(-self.SHARPNESS * bins.square().sum(1))
+        # −SHARPNESS·(colour − bin)² along each of the two axes, less the term that all bins share.
+        self.slopes = nn.Buffer((2 * self.SHARPNESS * bins * opponents[:, None]).flatten(0, 1))
+        self.offsets = nn.Buffer(-self.SHARPNESS * bins.square().flatten(0, 1))
         self.window = nn.Buffer(_window(pixels // self.CELL, WINDOWS[WIDE]).T)
-        self.cells = nn.Buffer(torch.eye(pixels // self.CELL).repeat_interleave(self.CELL, 0) / self.CELL)
 
     def forward(self, pixels: Tensor) -> Block:
-        means = self.cells.T @ (pixels @ self.cells)  # far quicker in ONNX Runtime than AveragePool
-        logs = (means / 255 + 0.08).log().flatten(2).transpose(1, 2)
-        shares = (logs @ self.slopes + self.offsets).softmax(2)
-        return 0.70, (self.window @ shares)[:, 0].sqrt()
+        rows = pixels.unflatten(2, (-1, self.CELL)).sum(3)  # far quicker in ONNX Runtime than AveragePool
+        cells = rows.flatten(2).unflatten(2, (-1, self.CELL)).sum(3)
+        logs = (cells / (255 * self.CELL**2) + 0.08).log()
+        # A cell's share of a bin is the product of its shares along the two axes.
+        nearness = (self.slopes @ logs + self.offsets).unflatten(1, (2, -1))
+        nearness = (nearness - nearness.amax(2, keepdim=True)).exp()  # Softmax is slow on any axis but the last
+        first, second = (nearness / nearness.sum(2, keepdim=True)).unbind(1)
+        return 0.70, ((first * self.window) @ second.mT).flatten(1).sqrt()
 
 
 class Meaning(nn.Module):
@@ -127,11 +135,9 @@ class Embedding(nn.Module):
         kinds = {DINO: Meaning, MOBILENET: Texture}
         self.towers = nn.ModuleList(kinds[weights](files[weights], preset.pixels) for weights in preset.weights)
         self.colour = Colour(preset.pixels)
-        self.mean = nn.Buffer(255 * torch.tensor([0.485, 0.456, 0.406])[:, None, None])
-        self.gain = nn.Buffer(1 / (255 * torch.tensor([0.229, 0.224, 0.225])[:, None, None]))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        x = (pixels - self.mean) * self.gain
+        x = pixels - MEAN
         lengths, blocks = zip(*(block for tower in self.towers for block in tower(x)), self.colour(pixels), strict=True)
         # All blocks are scaled at once: a few dozen tiny operators would cost `fast` a twentieth of its time.
         joined = torch.cat(blocks, dim=1)
@@ -176,6 +182,12 @@ def build(preset: Preset, files: Mapping[Weights, Path], scratch: Path) -> bytes
         logging.disable(logging.NOTSET)
     model = onnx.load(file)
     graph = model.graph
+    for node in graph.node:
+        if node.op_type == "ReduceMean":  # all are over a picture, which this does in the convolutions' own layout
+            node.CopyFrom(onnx.helper.make_node("GlobalAveragePool", node.input[:1], node.output, node.name))
+    used = {name for node in graph.node for name in node.input}
+    for unused in [each for each in graph.initializer if each.name not in used]:
+        graph.initializer.remove(unused)
     parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
     for part in parts:
         part.ClearField("metadata_props")  # stack traces, with this machine's paths in them
