@@ -28,6 +28,15 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def steady(work: Callable[[], object]) -> float:
+    """The median seconds of as many runs as take two seconds. Each waits until BLAS's threads have stopped spinning."""
+    runs: list[float] = []
+    while sum(runs) < 2:
+        time.sleep(0.2)
+        runs.append(seconds(work))
+    return median(runs)
+
+
 def process(*arguments: object) -> tuple[float, float]:
     """The seconds and the peak megabytes of a Python process."""
     line = [sys.executable, "-S", "-c", _BETWEEN, sys.executable, *map(str, arguments)]

@@ -19,7 +19,7 @@ from edge_ilcoc import Bank
 
 from ..photosets import CREDIT, SETS, PhotoSet, flat
 from ..tables import table
-from ..timing import in_turn, process, seconds
+from ..timing import in_turn, process, seconds, steady
 from .embedded import Embedded, InOnnx, session
 from .pixels import CORES, load
 from .torched import DINO, MOBILENET, FineTuned, InTorch, Streaming, exported, network
@@ -118,7 +118,7 @@ def speed(sets: Sequence[PhotoSet], folder: Path) -> None:
     plain = session(exported(DINO, folder), CORES)
     runs = {name: partial(each.predict, photos) for name, each in learners.items()}
     runs["plain"] = lambda: [plain.run(None, {"x": load(photo)[None]}) for photo in photos]
-    whole = in_turn({name: partial(seconds, run) for name, run in runs.items()}, 3)
+    whole = in_turn({name: partial(steady, run) for name, run in runs.items()}, 3)
     single = in_turn({name: partial(latency, each) for name, each in learners.items()}, 5)
     rows = [
         [name, f"{added[name]:.3f}", len(photos) / whole[name], 1000 * single[name], f"{start:.2f}", round(peak), size]
