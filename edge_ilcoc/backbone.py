@@ -59,7 +59,7 @@ class Backbone:
             session = Session(to_float(self.model), 1, device, f"3x{self.preset.pixels}x{self.preset.pixels}")
             self._check(session)
         except Exception as error:  # ONNX Runtime's errors share no base class
-            problem = f"The {device} device does not work: {str(error).strip().splitlines()[0]}."
+            problem = f"The {device} device does not work: {runtime.reason(error)}."
             if self._wanted != "auto":
                 raise IlcocError(f"{problem} Run `edge-ilcoc doctor`, or use --device cpu.") from error
             warnings.warn(f"{problem} Using the CPU; `edge-ilcoc doctor` says more.", stacklevel=2)
@@ -73,14 +73,15 @@ class Backbone:
 
     def session(self, threads: int) -> Session:
         with self._loading:
-            if self._gpu:
-                return self._gpu[1]
-            if threads not in self._sessions:
-                try:
-                    self._sessions[threads] = Session(self.model, threads)
-                except Exception as error:
-                    raise IlcocError(f"ONNX Runtime cannot load the backbone: {str(error).strip()}.") from error
-            return self._sessions[threads]
+            return self._gpu[1] if self._gpu else self._on_cpu(threads)
+
+    def _on_cpu(self, threads: int) -> Session:
+        if threads not in self._sessions:
+            try:
+                self._sessions[threads] = Session(self.model, threads)
+            except Exception as error:
+                raise IlcocError(f"ONNX Runtime cannot load the backbone: {runtime.reason(error)}.") from error
+        return self._sessions[threads]
 
     def probe(self, session: Session) -> Array:
         """Eight numbers from the embedding of a fixed picture. Two builds of a recipe agree on them."""
@@ -96,9 +97,9 @@ class Backbone:
             raise IlcocError(f"it does not compute the embedding {self.preset.recipe}")
 
     def verify(self, source: object) -> None:
-        """Refuse a model that is not what its recipe says."""
+        """Refuse a model that is not what its recipe says. The CPU judges, so that a broken GPU blames no file."""
         try:
-            self._check(self.session(1))
+            self._check(self._on_cpu(1))
         except Exception as error:
             reason = str(error).strip().rstrip(".")
             raise IlcocError(f"The backbone in {source} is unusable: {reason}. Replace or delete that file.") from error
@@ -111,6 +112,10 @@ class Backbone:
             graph("resize"), {"crop_from": corners[0], "crop_to": corners[1], "square": np.array([1, 3, side, side])}
         )
 
+    def threads_for(self, items: Iterable[photos.Item]) -> int:
+        """On each photo. Workers of one thread each get through more photos; one is sooner done by all threads."""
+        return self.threads if isinstance(items, Sized) and len(items) == 1 else 1
+
     def see(
         self,
         items: Iterable[photos.Item],
@@ -122,9 +127,8 @@ class Backbone:
 
         With `skip`, photos are fingerprinted, and those in it are not embedded.
         """
-        alone = isinstance(items, Sized) and len(items) == 1
-        # Workers of one thread each get through more photos; one photo is sooner done by all threads.
-        session = self.session(self.threads if alone else 1)
+        threads = self.threads_for(items)
+        session = self.session(threads)
         resize = self.resizer(crop)
         side = int(OVERSAMPLE * self.preset.pixels / min(crop[2:]))
 
@@ -156,5 +160,5 @@ class Backbone:
         # Of a long list, workers take several photos at a time, and so wait less for each other in Python.
         share = min(max(len(items) // (8 * self.threads), 1), 8) if isinstance(items, Sized) else 1
         grouped = runtime.batches(items, runtime.GPU_BATCH if self._gpu else share)
-        for results in runtime.overlapped(work, grouped, 1 if alone else self.threads):
+        for results in runtime.overlapped(work, grouped, self.threads // threads):
             yield from results

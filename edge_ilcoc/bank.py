@@ -82,7 +82,7 @@ class Bank:
         self._store = Store(self.path)
         self._ledger = Ledger(self._store, self._progress)
         self._backbone: tuple[str | None, Backbone] | None = None
-        self._judge: tuple[Scorer, float | None, Callable[[Array], Tensors]] | None = None
+        self._judge: tuple[Scorer, object, Callable[[Array], Tensors]] | None = None
         self._loading = threading.Lock()
 
     def __repr__(self) -> str:
@@ -389,9 +389,9 @@ class Bank:
         if top < 1:
             raise IlcocError(f"Cannot list the top {top} classes. Give 1 or more.")
         scorer, backbone = self._ready()
-        judge = self._judge
-        if judge is None or judge[0] is not scorer or judge[1] != strictness:
-            judge = self._judge = scorer, strictness, scorer.judge(strictness)
+        judge, options = self._judge, (strictness, backbone.threads_for(items))
+        if judge is None or judge[0] is not scorer or judge[1] != options:
+            judge = self._judge = scorer, options, scorer.judge(*options)
         seen = backbone.see(items, self._region(scorer), judge[2])
         return (Prediction.of(each, scorer.entries, top) for each in self._counted("Predicting", seen, items))
 

@@ -17,7 +17,7 @@ from .errors import IlcocError
 from .store import Store, backbone_file
 from .weights import backbone_path
 
-GPU_FIX = "Install the onnxruntime-gpu that matches this machine's CUDA, cuDNN and TensorRT; see docs/devices.md."
+GPU_FIX = "Install the onnxruntime-gpu that matches this machine's driver, CUDA and cuDNN; see docs/devices.md."
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,14 @@ def _trial(preset: presets.Preset, model: bytes, device: str, threads: int | Non
         return time.perf_counter() - started
 
     try:
-        backbone.verify(backbone_path(preset))
+        if device == "cpu":
+            backbone.verify(backbone_path(preset))
         latency = statistics.median(seconds([item]) for item in items[:7])
-        return Finding(
-            part, f"ran: {1000 * latency:.0f} ms for one photo, {len(items) / seconds(items):.0f} photos a second"
-        )
+        rate = len(items) / min(seconds(items) for _ in range(2))
     except IlcocError as error:
-        return Finding(part, "is listed, but failed", f"{error} {GPU_FIX if device != 'cpu' else ''}".strip())
+        if device == "cpu":
+            return Finding(part, "failed", str(error))
+        found = f"failed: {runtime.reason(error.__cause__ or error)}"
+        # Every GPU build lists TensorRT, which is a separate install and never the default.
+        return Finding(part, found, GPU_FIX if device == "cuda" else None)
+    return Finding(part, f"ran: {1000 * latency:.1f} ms for one photo, {rate:.0f} photos a second")

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
@@ -37,6 +40,11 @@ def offers(device: str) -> bool:
     return PROVIDERS[device] in ort.get_available_providers()
 
 
+def reason(error: BaseException) -> str:
+    """One of ONNX Runtime's errors, without the places in its C++ source."""
+    return re.sub(r"/\S+\.(cc|h):\d+ .*?\)( \[with .*?\])? ", "", " ".join(str(error).split())).rstrip(".")
+
+
 class Session:
     """A loaded graph, which takes the inputs that it needs from a mapping. Threads may share it."""
 
@@ -49,12 +57,15 @@ class Session:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
         providers: list[Any] = [PROVIDERS["cpu"]]
         if device != "cpu":
-            providers.insert(0, (PROVIDERS["cuda"], {"cudnn_conv_algo_search": "HEURISTIC"}))
+            with redirect_stdout(io.StringIO()):  # its complaints would land among the JSON lines
+                ort.preload_dlls()  # CUDA and cuDNN as pip installs them, which are on no library path
+            # TF32, the default, keeps ten bits: too few for a deviation taken as a difference of squares.
+            providers.insert(0, (PROVIDERS["cuda"], {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}))
         if device == "tensorrt":
             providers.insert(0, (PROVIDERS[device], _engine_options(model, shape)))
         self._session = ort.InferenceSession(model, options, providers, enable_fallback=False)
         if self._session.get_providers()[0] != PROVIDERS[device]:
-            raise RuntimeError(f"ONNX Runtime chose {self._session.get_providers()[0]} instead")
+            raise RuntimeError("ONNX Runtime could not load its libraries for it")
         self._inputs = [value.name for value in self._session.get_inputs()]
         self._outputs = [value.name for value in self._session.get_outputs()]
 
@@ -72,7 +83,7 @@ def _engine_options(model: bytes, shape: str) -> dict[str, Any]:
     return {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder), **profile}
 
 
-_session = lru_cache(maxsize=6)(Session)
+_session = lru_cache(maxsize=8)(Session)
 
 
 @dataclass(frozen=True)
@@ -81,9 +92,10 @@ class Stage:
 
     model: bytes
     constants: Tensors = field(default_factory=dict)
+    threads: int = 1
 
     def __call__(self, **values: NDArray[Any]) -> Tensors:
-        return _session(self.model)(self.constants | values)
+        return _session(self.model, self.threads)(self.constants | values)
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -45,9 +45,10 @@ class Scorer:
         site = settings.calibration
         return self.heads(slack + (site.slack if site else 0)), self.decider(site.sharpness if site else 1)
 
-    def judge(self, strictness: float | None = None) -> Callable[[Array], Tensors]:
+    def judge(self, strictness: float | None = None, threads: int = 1) -> Callable[[Array], Tensors]:
         """A function from embeddings (n, d) to the outputs of both stages."""
         heads, decide = self.stages(strictness)
+        heads = replace(heads, threads=threads)
 
         def run(embeddings: Array) -> Tensors:
             measured = heads(embedding=embeddings)

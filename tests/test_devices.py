@@ -1,3 +1,5 @@
+from ctypes.util import find_library
+
 import numpy as np
 import pytest
 
@@ -27,14 +29,18 @@ def test_a_device_that_is_listed_but_does_not_run_is_never_a_silent_fallback(ban
         assert Bank().predict(photo).label == "star"
     fixes = {each.part: each.fix for each in examine(bank)}
     assert fixes["fast on cpu"] is None and "onnxruntime-gpu" in fixes["fast on cuda"]
+    with pytest.raises(IlcocError, match="cuda device does not work") as first_lesson:
+        Bank(bank.path / "new", device="cuda").learn("star", photo, preset="fast")
+    assert "delete" not in f"{first_lesson.value} {fixes}"  # the backbone's file is not to blame
 
 
 @pytest.fixture(params=["float graph on the cpu", "cuda", "tensorrt"])
 def gpu(request, monkeypatch):
     """A device that runs the float graph in batches."""
     if request.param in runtime.DEVICES:
-        if not runtime.offers(request.param):
-            pytest.skip(f"needs a GPU and ONNX Runtime with {request.param}")
+        library = {"cuda": "cuda", "tensorrt": "nvinfer"}[request.param]
+        if not (runtime.offers(request.param) and find_library(library)):
+            pytest.skip(f"needs a GPU, lib{library} and ONNX Runtime with {request.param}")
         return request.param
     monkeypatch.setattr(runtime, "offers", lambda device: True)
     monkeypatch.setattr(backbone, "Session", lambda model, threads, *_: runtime.Session(model, threads))
