@@ -14,9 +14,9 @@ import numpy as np
 from . import photos, runtime
 from .calibration.summary import Array, signs
 from .errors import IlcocError, PhotoError
-from .graphs import graph
 from .presets import Preset
-from .runtime import Session, Stage, Tensors
+from .resizing import squash
+from .runtime import Session, Tensors
 from .state import WHOLE, Crop
 
 Progress: TypeAlias = Callable[[str, int, "int | None"], None]
@@ -104,14 +104,6 @@ class Backbone:
             reason = str(error).strip().rstrip(".")
             raise IlcocError(f"The backbone in {source} is unusable: {reason}. Replace or delete that file.") from error
 
-    def resizer(self, crop: Crop) -> Stage:
-        left, top, width, height = crop
-        side = self.preset.pixels
-        corners = np.array([[top, left], [top + height, left + width]], np.float32)
-        return Stage(
-            graph("resize"), {"crop_from": corners[0], "crop_to": corners[1], "square": np.array([1, 3, side, side])}
-        )
-
     def threads_for(self, items: Iterable[photos.Item]) -> int:
         """On each photo. Workers of one thread each get through more photos; one is sooner done by all threads."""
         return self.threads if isinstance(items, Sized) and len(items) == 1 else 1
@@ -129,7 +121,6 @@ class Backbone:
         """
         threads = self.threads_for(items)
         session = self.session(threads)
-        resize = self.resizer(crop)
         side = int(OVERSAMPLE * self.preset.pixels / min(crop[2:]))
 
         def work(batch: list[photos.Item]) -> list[Seen]:
@@ -145,7 +136,7 @@ class Backbone:
                     seen.fingerprint = photos.fingerprint(image)
                 if skip is None or seen.fingerprint not in skip:
                     wanted.append(seen)
-                    squares.append(resize(image=image)["pixels"])
+                    squares.append(squash(image, crop, self.preset.pixels)["pixels"])
             # On the CPU photos run singly, so that not even rounding depends on a neighbour. int8 scales would.
             inputs = [np.concatenate(squares)] if self._gpu and squares else squares
             embedded = [session({"pixels": each}) for each in inputs]

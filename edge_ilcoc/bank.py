@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from . import disk, presets, runtime
+from . import disk, presets, resizing, runtime
 from . import photos as reading
 from .backbone import Backbone, Progress, Seen, quietly
 from .calibration.summary import Array
@@ -181,7 +181,7 @@ class Bank:
         if scorer.entries != scorer.state.entries:
             raise DamageError(f"An export would lack the damaged classes. {REPAIR}")
         embed = Stage(to_float(backbone.model) if float32 else backbone.model)
-        stages = [backbone.resizer(self._region(scorer)), embed, *scorer.stages(strictness)]
+        stages = [*resizing.stages(self._region(scorer), backbone.preset.pixels), embed, *scorer.stages(strictness)]
         with disk.output(path) as file:
             file.write(join(stages, scorer.labels, scorer.state.id))
 

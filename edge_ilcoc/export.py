@@ -37,7 +37,7 @@ def join(stages: Sequence[Stage], labels: Sequence[str], state_id: str) -> bytes
     )
     whole.output[-1].type.tensor_type.shape.dim[0].dim_value = len(labels)
     model = helper.make_model(
-        whole, producer_name="edge-ilcoc", ir_version=models[0].ir_version, opset_imports=models[0].opset_import
+        whole, producer_name="edge-ilcoc", ir_version=models[-1].ir_version, opset_imports=models[-1].opset_import
     )
     helper.set_model_props(model, {"labels": json.dumps(list(labels)), "state": state_id})
     return bytes(model.SerializeToString())

@@ -18,8 +18,9 @@ def graph(name: str) -> bytes:
     path = scratch.machine_folder() / "graphs" / f"{name}-{hashlib.sha256(text).hexdigest()[:16]}"
     model = scratch.read(path)
     if model is None:
+        import onnx.inliner
         import onnx.parser
 
-        model = bytes(onnx.parser.parse_model(text.decode()).SerializeToString())
+        model = bytes(onnx.inliner.inline_local_functions(onnx.parser.parse_model(text.decode())).SerializeToString())
         scratch.write(path, model)
     return model
