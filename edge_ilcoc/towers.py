@@ -84,11 +84,11 @@ class Texture(nn.Module):
 class Colour(nn.Module):
     """A soft histogram of hue and saturation, whatever the brightness, 121 in all. The networks half ignore colour."""
 
-    CELL, SHARPNESS = 8, 60.0
+    CELL, STEPS, SHARPNESS = 8, 11, 60.0
 
     def __init__(self, pixels: int) -> None:
         super().__init__()
-        steps = torch.linspace(-1, 1, 11)
+        steps = torch.linspace(-1, 1, self.STEPS)
         steps = steps * (0.4 + 0.6 * steps.abs())  # finer near grey, where most things are
         bins = torch.stack([1.2 * steps + 0.2, 1.4 * steps + 0.3])[..., None]
         opponents = torch.tensor([[1.0, -1.0, 0.0], [0.5, 0.5, -1.0]])  # red against green, yellow against blue
@@ -98,13 +98,14 @@ class Colour(nn.Module):
         self.window = nn.Buffer(_window(pixels // self.CELL, WINDOWS[WIDE]).T)
 
     def forward(self, pixels: Tensor) -> Block:
-        rows = pixels.unflatten(2, (-1, self.CELL)).sum(3)  # far quicker in ONNX Runtime than AveragePool
-        cells = rows.flatten(2).unflatten(2, (-1, self.CELL)).sum(3)
+        rows = torch.unflatten(pixels, 2, (-1, self.CELL)).sum(3)  # far quicker in ONNX Runtime than AveragePool
+        cells = torch.unflatten(rows.flatten(2), 2, (-1, self.CELL)).sum(3)
         logs = (cells / (255 * self.CELL**2) + 0.08).log()
         # A cell's share of a bin is the product of its shares along the two axes.
         nearness = (self.slopes @ logs + self.offsets).unflatten(1, (2, -1))
         nearness = (nearness - nearness.amax(2, keepdim=True)).exp()  # Softmax is slow on any axis but the last
-        first, second = (nearness / nearness.sum(2, keepdim=True)).unbind(1)
+        totals = torch.ones(1, self.STEPS) @ nearness  # ReduceSum would round these by the number of threads
+        first, second = (nearness / totals).unbind(1)
         return 0.70, ((first * self.window) @ second.mT).flatten(1).sqrt()
 
 

@@ -72,10 +72,12 @@ def test_paths_bytes_images_and_arrays_give_one_answer(bank, pictures):
     assert len({bank.predict(form).candidates for form in forms}) == 1
 
 
-def test_an_answer_does_not_depend_on_what_else_is_in_the_call(pictures):
-    bank = Bank()
+@pytest.mark.parametrize("threads", [2, 3, 16])
+def test_an_answer_does_not_depend_on_what_else_is_in_the_call(threads, pictures):
+    bank = Bank(device="cpu", threads=threads)
     bank.learn_all(pictures / "train")
-    together = list(Bank(threads=1).predict_all(pictures / "test"))
+    bank.learn_all({str(number): image for number, image in enumerate(draw(STRANGER, 45))})  # enough to share out
+    together = list(Bank(device="cpu", threads=1).predict_all(pictures / "test"))
     assert [each.path for each in together] == sorted(map(str, pictures.glob("test/*/*")))
     for each in together[::3]:
         assert bank.predict(each.path) == each

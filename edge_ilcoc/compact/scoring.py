@@ -103,11 +103,11 @@ def fit(draft: Draft) -> Tensors:
         "middle": middle,
         "scale": metric.scale,
         "basis": basis,
-        "centres": scaled,
+        "centres": -2 * scaled,
         "centre_lengths": (scaled**2).sum(axis=1),
-        "shrunk_centres": shrunk,
+        "shrunk_centres": -2 * shrunk,
         "shrunk_lengths": (shrunk**2).sum(axis=1),
-        "average": metric.apply(average),
+        "average": -2 * metric.apply(average),
         "average_length": metric.length(average),
         "divisors": 1 + 1 / counts,
         **_bends(draft, middle, typical),
@@ -134,7 +134,7 @@ def _bends(draft: Draft, middle: Array, typical: Array) -> Tensors:
     owners, offsets, floors, weights = np.array(facts, np.float32).T.copy()
     spread = np.zeros((len(owners), len(typical)), np.float32)
     spread[np.arange(len(owners)), owners.astype(int)] = weights
-    return {"bends": np.vstack(rows), "bend_offsets": offsets, "bend_floors": floors, "bend_weights": spread}
+    return {"bends": np.vstack(rows), "bend_offsets": -offsets, "bend_floors": floors, "bend_weights": spread}
 
 
 def stage(fitted: Tensors, preset: Preset, slack: float) -> Stage:
