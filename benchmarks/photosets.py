@@ -17,7 +17,7 @@ from edge_ilcoc.backbone import Backbone, Seen, quietly
 from edge_ilcoc.calibration.summary import Array
 from edge_ilcoc.floats import to_float
 from edge_ilcoc.photos import Item
-from edge_ilcoc.runtime import Tensors
+from edge_ilcoc.runtime import Tensors, offers
 from edge_ilcoc.state import WHOLE, Crop, State
 from edge_ilcoc.weights import obtain
 
@@ -104,13 +104,16 @@ class _Remembering(Backbone):
 @cache
 def _backbone(name: str, floats: bool) -> _Remembering:
     model = obtain(presets.named(name), quietly)
-    backbone = _Remembering(presets.named(name), to_float(model) if floats else model)
+    if floats and offers("cuda"):
+        backbone = _Remembering(presets.named(name), model, "cuda")
+    else:
+        backbone = _Remembering(presets.named(name), to_float(model) if floats else model)
     backbone.seen = {}
     return backbone
 
 
 class QuickBank(Bank):
-    floats = False  # run the float graph, as a GPU would
+    floats = False  # run the float graph, on CUDA if this build of ONNX Runtime has it
 
     def _backbone_of(self, state: State) -> Backbone:
         return _backbone(state.preset.name, self.floats)

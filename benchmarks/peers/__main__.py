@@ -16,6 +16,7 @@ import cloudpickle
 import numpy as np
 
 from edge_ilcoc import Bank
+from edge_ilcoc.runtime import Device
 
 from ..photosets import CREDIT, SETS, PhotoSet, flat
 from ..tables import table
@@ -30,8 +31,8 @@ LOAD_AND_PREDICT = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'
 
 
 class Ours:
-    def __init__(self, preset: str, folder: Path) -> None:
-        self.preset, self.bank = preset, Bank(tempfile.mkdtemp(dir=folder))
+    def __init__(self, preset: str, folder: Path, device: Device) -> None:
+        self.preset, self.device, self.bank = preset, device, Bank(tempfile.mkdtemp(dir=folder), device=device)
 
     def learn(self, classes: Mapping[str, Sequence[Path]]) -> None:
         self.bank.learn_all(classes, preset=self.preset)
@@ -55,21 +56,23 @@ class Remembered:
         return np.stack([self.known[path] for path in paths])
 
 
-def contenders(folder: Path, wrap: Callable[[InOnnx], Any] = lambda embed: embed) -> dict[str, Callable[[], Any]]:
-    mobilenet, dino = (wrap(InOnnx(exported(name, folder))) for name in (MOBILENET, DINO))
+def contenders(
+    folder: Path, device: Device, wrap: Callable[[InOnnx], Any] = lambda embed: embed
+) -> dict[str, Callable[[], Any]]:
+    mobilenet, dino = (wrap(InOnnx(exported(name, folder, device), device)) for name in (MOBILENET, DINO))
     return {
-        **{preset: partial(Ours, preset, folder) for preset in ("accurate", "fast")},
+        **{preset: partial(Ours, preset, folder, device) for preset in ("accurate", "fast")},
         **{f"A MobileNetV3, {head}": partial(Embedded, mobilenet, head) for head in HEADS},
         B_ONNX: partial(Embedded, dino, "logistic"),
-        B_TORCH: partial(Embedded, InTorch(network(DINO)), "logistic"),
-        C: FineTuned,
-        D: partial(Streaming, 100),
+        B_TORCH: partial(Embedded, InTorch(copy.deepcopy(network(DINO)).to(device)), "logistic"),
+        C: partial(FineTuned, device),
+        **({D: partial(Streaming, 100)} if device == "cpu" else {}),
     }
 
 
-def accuracy(sets: Sequence[PhotoSet], folder: Path, slow: bool) -> None:
+def accuracy(sets: Sequence[PhotoSet], folder: Path, device: Device, slow: bool) -> None:
     rows = []
-    for name, make in contenders(folder, Remembered).items():
+    for name, make in contenders(folder, device, Remembered).items():
         if name == B_TORCH or (name == C and not slow):  # the first is the same model as in ONNX Runtime
             continue
         row: list[object] = [name]
@@ -95,17 +98,17 @@ def adding(learner: Any, label: str, paths: Sequence[Path]) -> float:
 
 def starting(learner: Any, photo: Path, folder: Path) -> tuple[float, float]:
     if isinstance(learner, Ours):
-        line = ["-m", "edge_ilcoc", "predict", photo, "--json", "--bank", learner.bank.path]
+        line = ["-m", "edge_ilcoc", "predict", photo, "--json", "--bank", learner.bank.path, "--device", learner.device]
     else:
         (folder / "learner").write_bytes(cloudpickle.dumps(learner))
         line = ["-c", LOAD_AND_PREDICT, folder / "learner", photo]
     return sorted(process(*line) for _ in range(5))[2]
 
 
-def speed(sets: Sequence[PhotoSet], folder: Path) -> None:
+def speed(sets: Sequence[PhotoSet], folder: Path, device: Device) -> None:
     *ten, (label, eleventh) = [each for each in sets[0].first(20).items() if len(each[1]) == 20][:11]
     photos = [path for data in sets for path in flat(data.test)[::5][:64]]
-    learners = {name: make() for name, make in contenders(folder).items()}
+    learners = {name: make() for name, make in contenders(folder, device).items()}
     quick = {name: learner for name, learner in learners.items() if name != C}
     for learner in quick.values():
         learner.learn(dict(ten))
@@ -115,7 +118,7 @@ def speed(sets: Sequence[PhotoSet], folder: Path) -> None:
     def latency(learner: Any) -> float:
         return median(seconds(partial(learner.predict, [photo])) for photo in photos[::16])
 
-    plain = session(exported(DINO, folder), CORES)
+    plain = session(exported(DINO, folder, device), CORES, device)
     runs = {name: partial(each.predict, photos) for name, each in learners.items()}
     runs["plain"] = lambda: [plain.run(None, {"x": load(photo)[None]}) for photo in photos]
     whole = in_turn({name: partial(steady, run) for name, run in runs.items()}, 3)
@@ -137,8 +140,11 @@ def speed(sets: Sequence[PhotoSet], folder: Path) -> None:
         ["accurate against DINOv2-S in a plain loop", whole["plain"] / whole["accurate"]],
         ["fast against A, photos a second", quickest(whole, "A") / whole["fast"]],
         ["fast against A, one photo", quickest(single, "A") / single["fast"]],
-        ["accurate against C, adding a class", added[C] / added["accurate"]],
-        ["accurate against D, adding a class", added[D] / added["accurate"]],
+        *(
+            [f"accurate against {name[0]}, adding a class", added[name] / added["accurate"]]
+            for name in (C, D)
+            if name in added
+        ),
     ]
     table("Times as fast, against the quickest of each family", ["", "ratio"], [[a, f"{b:.2f}"] for a, b in ratios])
 
@@ -147,13 +153,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=("accuracy", "speed"), default=["accuracy", "speed"])
     parser.add_argument("--slow", action="store_true", help="also measure C's accuracy, which takes 20 minutes")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="for all but D, which cuda leaves out")
     chosen = parser.parse_args()
-    if not importlib.util.find_spec("avalanche"):
+    if chosen.device == "cpu" and not importlib.util.find_spec("avalanche"):
         raise SystemExit('Peer D is the real library. Run `pip install ".[peers]"` first.')
     sets = [PhotoSet.load(name) for name in SETS]
     with tempfile.TemporaryDirectory() as folder:
         if "accuracy" in chosen.only:
-            accuracy(sets, Path(folder), chosen.slow)
+            accuracy(sets, Path(folder), chosen.device, chosen.slow)
         if "speed" in chosen.only:
-            speed(sets, Path(folder))
+            speed(sets, Path(folder), chosen.device)
     print(f"\n{CREDIT}")

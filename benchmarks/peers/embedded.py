@@ -11,19 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from .pixels import CORES, load, on_all_cores
+from .pixels import CORES, in_batches, load, on_all_cores
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @cache
-def session(model: Path, threads: int) -> Any:
+def session(model: Path, threads: int, device: str = "cpu") -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would slow the next contender
-    return onnxruntime.InferenceSession(model, options)
+    if device == "cpu":
+        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    onnxruntime.preload_dlls()
+    return onnxruntime.InferenceSession(
+        model, options, [("CUDAExecutionProvider", {"cudnn_conv_algo_search": "HEURISTIC"})]
+    )
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,13 @@ class InOnnx:
     """The quickest arrangement: a one-thread worker on each core for many photos, and all threads for one."""
 
     model: Path
+    device: str = "cpu"
 
     def __call__(self, paths: Sequence[Path]) -> np.ndarray:
-        loaded = session(self.model, CORES if len(paths) == 1 else 1)
-        return on_all_cores(lambda path: loaded.run(None, {"x": load(path)[None]})[0][0], paths)
+        loaded = session(self.model, CORES if len(paths) == 1 else 1, self.device)
+        if self.device == "cpu":
+            return on_all_cores(lambda path: loaded.run(None, {"x": load(path)[None]})[0][0], paths)
+        return np.concatenate([loaded.run(None, {"x": batch})[0] for batch in in_batches(paths)])
 
 
 @dataclass

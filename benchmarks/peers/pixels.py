@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-SIDE, CORES = 224, os.cpu_count() or 1
+SIDE, BATCH, CORES = 224, 16, os.cpu_count() or 1
 MEAN = np.array([123.675, 116.28, 103.53], np.float32)[:, None, None]
 GAIN = 1 / np.array([58.395, 57.12, 57.375], np.float32)[:, None, None]
 
@@ -27,3 +28,14 @@ def on_all_cores(work: Callable[[Path], np.ndarray], paths: Sequence[Path]) -> n
         return work(paths[0])[None]
     with ThreadPoolExecutor(CORES) as pool:
         return np.stack(list(pool.map(work, paths)))
+
+
+def in_batches(paths: Sequence[Path]) -> Iterator[np.ndarray]:
+    """The next ones are read while the network works."""
+    if len(paths) == 1:
+        yield load(paths[0])[None]
+        return
+    with ThreadPoolExecutor(CORES) as pool:
+        photos = pool.map(load, paths)
+        while batch := list(islice(photos, BATCH)):
+            yield np.stack(batch)

@@ -13,10 +13,10 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from .pixels import SIDE, load, on_all_cores
+from .pixels import BATCH, SIDE, in_batches, load, on_all_cores
 
 MOBILENET, DINO, RESNET = "mobilenetv3_large_100.ra_in1k", "vit_small_patch14_dinov2.lvd142m", "resnet18.a1_in1k"
-BATCH, EPOCHS = 16, 10  # the Jetson tutorial's default is 35 epochs
+EPOCHS = 10  # the Jetson tutorial's default is 35 epochs
 
 
 @cache
@@ -25,20 +25,22 @@ def network(name: str) -> nn.Module:
     return timm.create_model(name, pretrained=True, num_classes=0, **options).eval()
 
 
-def exported(name: str, folder: Path) -> Path:
+def exported(name: str, folder: Path, device: str = "cpu") -> Path:
     if not (path := folder / f"{name}.onnx").exists():
-        example = (torch.zeros(1, 3, SIDE, SIDE),)
-        torch.onnx.export(network(name), example, path, input_names=["x"], external_data=False, verbose=False)
+        size, shapes = (1, None) if device == "cpu" else (2, ({0: torch.export.Dim.DYNAMIC},))
+        example, options = (torch.zeros(size, 3, SIDE, SIDE),), {"external_data": False, "verbose": False}
+        torch.onnx.export(network(name), example, path, input_names=["x"], dynamic_shapes=shapes, **options)
     return path
 
 
-def batch(paths: Sequence[Path]) -> Tensor:
-    return torch.from_numpy(on_all_cores(load, paths)).contiguous(memory_format=torch.channels_last)
+def batch(photos: np.ndarray, device: torch.device | str) -> Tensor:
+    return torch.from_numpy(photos).to(device, memory_format=torch.channels_last)
 
 
 @torch.inference_mode()
 def through(net: nn.Module, paths: Sequence[Path]) -> Tensor:
-    return torch.cat([net(batch(paths[start : start + BATCH])) for start in range(0, len(paths), BATCH)])
+    device = next(net.parameters()).device
+    return torch.cat([net(batch(photos, device)) for photos in in_batches(paths)]).cpu()
 
 
 @dataclass
@@ -52,7 +54,8 @@ class InTorch:
 class FineTuned:
     """C, our rendering: a new class means training again on all photos."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: str) -> None:
+        self.device = device
         self.kept: dict[str, Sequence[Path]] = {}
 
     def learn(self, classes: Mapping[str, Sequence[Path]]) -> None:
@@ -60,10 +63,11 @@ class FineTuned:
 
         self.kept |= classes
         torch.manual_seed(0)
-        photos, crop = batch([path for each in self.kept.values() for path in each]), RandomResizedCrop(SIDE, (0.6, 1))
-        targets = torch.tensor([place for place, each in enumerate(self.kept.values()) for _ in each])
+        photos = batch(on_all_cores(load, [path for each in self.kept.values() for path in each]), self.device)
+        crop = RandomResizedCrop(SIDE, (0.6, 1))
+        targets = torch.tensor([place for place, each in enumerate(self.kept.values()) for _ in each]).to(self.device)
         self.net = timm.create_model(RESNET, pretrained=True, num_classes=len(self.kept))
-        optimiser = torch.optim.AdamW(self.net.to(memory_format=torch.channels_last).parameters())
+        optimiser = torch.optim.AdamW(self.net.to(self.device, memory_format=torch.channels_last).parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, EPOCHS * -(-len(photos) // BATCH))
         for _ in range(EPOCHS):
             for chosen in torch.randperm(len(photos)).split(BATCH):
