@@ -102,7 +102,7 @@ class Colour(nn.Module):
         cells = torch.unflatten(rows.flatten(2), 2, (-1, self.CELL)).sum(3)
         logs = (cells / (255 * self.CELL**2) + 0.08).log()
         # A cell's share of a bin is the product of its shares along the two axes.
-        nearness = (self.slopes @ logs + self.offsets).unflatten(1, (2, -1))
+        nearness = torch.unflatten(self.slopes @ logs + self.offsets, 1, (2, -1))
         nearness = (nearness - nearness.amax(2, keepdim=True)).exp()  # Softmax is slow on any axis but the last
         totals = torch.ones(1, self.STEPS) @ nearness  # ReduceSum would round these by the number of threads
         first, second = (nearness / totals).unbind(1)
