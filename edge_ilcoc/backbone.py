@@ -101,7 +101,7 @@ class Backbone:
         try:
             self._check(self._on_cpu(1))
         except Exception as error:
-            reason = str(error).strip().rstrip(".")
+            reason = runtime.reason(error)
             raise IlcocError(f"The backbone in {source} is unusable: {reason}. Replace or delete that file.") from error
 
     def threads_for(self, items: Iterable[photos.Item]) -> int:

@@ -34,15 +34,15 @@ ADAM: dict[str, Any] = {"lr": 0.05, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "
 def oppose(draft: Draft, name: str, against: Summary, new: Summary, negatives: Array) -> Losses:
     """Correct a head by some `new` negatives, with `negatives` (m, d) as their sample. `against` has all so far."""
     if new.count > FEW:
-        crowded = len(head_in(draft, draft.state.entry(name).head).walls) == MOST_WALLS
-        _wall_off(draft, name, against if crowded else new)  # the oldest wall must go, so this one takes over from it
+        _wall_off(draft, name, against, new)
     # Among many negatives some always look like own photos, and to chase those would cost more than it gains.
     return _push_away(draft, name, against, negatives, np.inf if new.count > MANY else NEAR)
 
 
-def _wall_off(draft: Draft, name: str, crowd: Summary) -> None:
+def _wall_off(draft: Draft, name: str, against: Summary, new: Summary) -> None:
     """Add a wall across Fisher's discriminant. A `push` row costs every own photo a little, and a wall most nothing."""
     head, random = head_in(draft, draft.state.entry(name).head), np.random.default_rng(0)
+    crowd = against if len(head.walls) == MOST_WALLS else new  # if the oldest wall must go, this one takes over from it
     at = Standing.of(draft, name, crowd.draw(DRAWS, random))
     pool = pool_of(draft).plus([crowd])
     metric, way = pool.metric(pool.directions()), crowd.centre - head.own.centre

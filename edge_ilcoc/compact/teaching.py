@@ -44,7 +44,8 @@ def teach(draft: Draft, batches: Mapping[str, Batch], negatives: Batch, replace:
         if more := new_negatives[name]:
             losses[name] = oppose(draft, name, more.merged(against, 2 * RANK), more, stack(refused))
         elif against and len(refused) <= MOST_CORRECTIONS and (again := _claimed(draft, name, refused)):
-            losses[name] = oppose(draft, name, against, Summary.of(stack(again)), stack(again))  # back inside the class
+            taken_back = stack(again)
+            losses[name] = oppose(draft, name, against, Summary.of(taken_back), taken_back)
     for name, standing in standings.items():
         pull_in(draft, name, stack(suspects[name]), standing)
 
